@@ -1,0 +1,1 @@
+"""The service's wire format, limits and transports."""

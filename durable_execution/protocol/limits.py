@@ -1,0 +1,30 @@
+"""The service's limits. Where its sources disagree, the stricter figure. Sizes are UTF-8 bytes."""
+
+KB = 1024
+MB = 1024 * KB
+
+PAYLOAD_BYTES = 256 * KB
+"""A step's, context's or callback's result."""
+INVOKE_PAYLOAD_BYTES = MB
+ERROR_BYTES = 32 * KB
+"""An ErrorObject, as JSON."""
+REPLY_BYTES = 6 * MB
+"""What a handler returns to Lambda, and the input or result of an execution started synchronously."""
+ASYNC_PAYLOAD_BYTES = MB
+"""The input or result of an execution started asynchronously or by another one."""
+
+BATCH_BYTES = 750 * KB
+"""A checkpoint request. One larger update may be sent alone."""
+BATCH_UPDATES = 200
+PAGE_ITEMS = 1000
+
+NAME_CHARACTERS = 256
+DELAY_SECONDS = 31_622_400
+CALLBACK_TIMEOUT_SECONDS = 99_999_999
+
+EXECUTION_OPERATIONS = 30_000
+EXECUTION_BYTES = 100 * MB
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))

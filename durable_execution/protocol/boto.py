@@ -1,0 +1,79 @@
+"""The transport over a boto3 Lambda client."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from botocore.exceptions import ClientError, ParamValidationError
+
+from durable_execution.protocol import failures, limits
+from durable_execution.protocol.transport import ServiceError
+
+
+class BotoTransport:
+    """Makes one client call for each of its own. The client's timeouts and retries apply within it."""
+
+    def __init__(self, client: Any) -> None:
+        _check_client(client)
+        self._client = client
+
+    def checkpoint(self, execution_arn: str, request: bytes) -> dict[str, Any]:
+        return _call(
+            self._client.checkpoint_durable_execution, DurableExecutionArn=execution_arn, **json.loads(request)
+        )
+
+    def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> dict[str, Any]:
+        return _call(
+            self._client.get_durable_execution_state,
+            DurableExecutionArn=execution_arn,
+            CheckpointToken=checkpoint_token,
+            **({"Marker": marker} if marker else {}),
+            MaxItems=limits.PAGE_ITEMS,
+        )
+
+
+def _check_client(client: Any) -> None:
+    try:
+        service = client.meta.service_model.service_name
+    except AttributeError:
+        service = None
+    if service != "lambda":
+        given = f"a client for {service!r}" if isinstance(service, str) else f"of type {type(client).__name__}"
+        raise TypeError(f"client must be a boto3 Lambda client, but is {given}. Pass boto3.client('lambda').")
+    if not hasattr(client, "checkpoint_durable_execution"):
+        raise TypeError(
+            "client predates Lambda's durable execution API. Upgrade boto3 and botocore to 1.42.1 or later."
+        )
+
+
+def _call(method: Callable[..., dict[str, Any]], **parameters: object) -> dict[str, Any]:
+    try:
+        response = method(**parameters)
+    except ClientError as error:
+        if error.operation_name not in ("CheckpointDurableExecution", "GetDurableExecutionState"):
+            # STS or SSO refused to renew the credentials, which says nothing about this request.
+            raise failures.unanswered(error) from error
+        details = error.response["Error"]
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        raise failures.refused(status, details.get("Code") or str(status), details.get("Message") or "") from error
+    except ParamValidationError as error:
+        # The service would refuse the same request, so another attempt is of no use.
+        raise ServiceError(400, "InvalidParameterValueException", str(error)) from error
+    except Exception as error:  # botocore's parser raises built-in errors on a malformed body
+        raise failures.unanswered(error) from error
+    reply = {key: _to_wire(value) for key, value in response.items() if key != "ResponseMetadata"}
+    if not reply:
+        # botocore reads a body that is not JSON as an empty reply, which would pass for a withheld token.
+        raise failures.unreadable()
+    return reply
+
+
+def _to_wire(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _to_wire(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_to_wire(item) for item in value]
+    return value.timestamp() if isinstance(value, datetime) else value

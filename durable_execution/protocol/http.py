@@ -1,0 +1,127 @@
+"""The transport that a handler uses unless it is given a client.
+
+botocore and urllib3 are imported at the first call, and a client is built only for settings that need one.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from durable_execution.protocol import settings
+from durable_execution.protocol.settings import Credentials
+from durable_execution.protocol.transport import Transport
+
+CONNECT_TIMEOUT = 5.0
+READ_TIMEOUT = 15.0
+IDLE_SECONDS = 60.0
+"""A connection can die unnoticed while the sandbox is frozen, and finding that out would take a whole read timeout."""
+CONNECTIONS = 64
+"""How many are kept for reuse. Further concurrent calls open their own rather than wait."""
+
+_cache_lock = threading.Lock()
+
+
+def default_transport() -> Transport:
+    """The process's transport for the settings now in force. Ask once per invocation; this does no network I/O."""
+    key = os.getpid(), settings.fingerprint()  # a forked child must not share its parent's sockets
+    with _cache_lock:
+        return _transport_for(key)
+
+
+@lru_cache(maxsize=1)
+def _transport_for(key: Hashable) -> Transport:
+    return _DefaultTransport()
+
+
+class _Route(NamedTuple):
+    transport: Transport
+    drop_connections: Callable[[], None]
+
+
+class _DefaultTransport:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._route: _Route | None = None
+        self._credentials: Credentials | None = None
+        self._last_used = 0.0
+
+    def checkpoint(self, execution_arn: str, request: bytes) -> dict[str, Any]:
+        return self._ready().checkpoint(execution_arn, request)
+
+    def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> dict[str, Any]:
+        return self._ready().get_state(execution_arn, checkpoint_token, marker)
+
+    def _ready(self) -> Transport:
+        with self._lock:
+            credentials = settings.environment_credentials()
+            now = time.time()  # the monotonic clock need not count the time spent in a snapshot
+            if self._route is None or credentials != self._credentials:
+                self._route, self._credentials = _open_route(credentials), credentials
+            elif now - self._last_used > IDLE_SECONDS:
+                self._route.drop_connections()
+            self._last_used = now
+            return self._route.transport
+
+
+def _open_route(credentials: Credentials | None) -> _Route:
+    from botocore.utils import get_environ_proxies
+
+    from durable_execution.protocol import failures
+
+    try:
+        endpoint = settings.plain_endpoint()
+        if endpoint is None or get_environ_proxies(endpoint.url).get(endpoint.url.partition(":")[0]):
+            return _client_route()
+        return _direct_route(endpoint, credentials)
+    except Exception as error:  # bad settings raise botocore's errors, ValueError or OSError
+        raise failures.unanswered(error) from error
+
+
+def _direct_route(endpoint: settings.Endpoint, credentials: Credentials | None) -> _Route:
+    from durable_execution.protocol.direct import DirectTransport
+
+    transport = DirectTransport(
+        endpoint,
+        (lambda: credentials) if credentials else _session().get_credentials().get_frozen_credentials,
+        connect_timeout=CONNECT_TIMEOUT,
+        read_timeout=READ_TIMEOUT,
+        connections=CONNECTIONS,
+    )
+    return _Route(transport, transport.drop_connections)
+
+
+def _client_route() -> _Route:
+    from botocore.config import Config
+
+    from durable_execution.protocol.boto import BotoTransport
+
+    config = Config(
+        connect_timeout=CONNECT_TIMEOUT,
+        read_timeout=READ_TIMEOUT,
+        max_pool_connections=CONNECTIONS,
+        retries={"mode": "standard", "total_max_attempts": 1},
+    )
+    client = _session().create_client("lambda", config=config)
+    return _Route(BotoTransport(client), client.close)
+
+
+def _session() -> Any:
+    """A botocore session that has a region and credentials."""
+    from botocore.exceptions import NoCredentialsError, NoRegionError
+    from botocore.session import Session
+
+    session = Session()
+    if not session.get_config_variable("region"):
+        # botocore itself does not read AWS_REGION, though other AWS SDKs do.
+        if not (region := os.environ.get("AWS_REGION")):
+            raise NoRegionError()
+        session.set_config_variable("region", region)
+    # A client built without credentials would never look for them again.
+    if session.get_credentials() is None:
+        raise NoCredentialsError()
+    return session

@@ -96,26 +96,28 @@ def _direct_route(endpoint: settings.Endpoint, credentials: Credentials | None) 
 
 
 def _client_route() -> _Route:
-    from botocore.config import Config
-
     from durable_execution.protocol.boto import BotoTransport
 
-    config = Config(
-        connect_timeout=CONNECT_TIMEOUT,
-        read_timeout=READ_TIMEOUT,
-        max_pool_connections=CONNECTIONS,
-        retries={"mode": "standard", "total_max_attempts": 1},
-    )
-    client = _session().create_client("lambda", config=config)
+    client = _session().create_client("lambda")
     return _Route(BotoTransport(client), client.close)
 
 
 def _session() -> Any:
     """A botocore session that has a region and credentials."""
+    from botocore.config import Config
     from botocore.exceptions import NoCredentialsError, NoRegionError
     from botocore.session import Session
 
     session = Session()
+    # As the session's default, this also bounds the STS calls that renew a role's credentials.
+    session.set_default_client_config(
+        Config(
+            connect_timeout=CONNECT_TIMEOUT,
+            read_timeout=READ_TIMEOUT,
+            max_pool_connections=CONNECTIONS,
+            retries={"mode": "standard", "total_max_attempts": 1},
+        )
+    )
     if not session.get_config_variable("region"):
         # botocore itself does not read AWS_REGION, though other AWS SDKs do.
         if not (region := os.environ.get("AWS_REGION")):

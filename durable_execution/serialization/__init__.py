@@ -1,0 +1,16 @@
+"""Turns values and errors into the text that history holds, and back."""
+
+from durable_execution.serialization.codecs import Codec, Serializer, external_codec, stored_codec
+from durable_execution.serialization.error_object import decode_error, encode_error
+from durable_execution.serialization.signatures import UNDECLARED, declared_type
+
+__all__ = [
+    "UNDECLARED",
+    "Codec",
+    "Serializer",
+    "declared_type",
+    "decode_error",
+    "encode_error",
+    "external_codec",
+    "stored_codec",
+]

@@ -1,0 +1,144 @@
+"""Makes an exception from its record, without calling its `__init__`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import BuiltinFunctionType
+from typing import Any
+
+from durable_execution.errors import StepError
+from durable_execution.serialization import botocore_errors
+from durable_execution.serialization.classes import find_class, stand_in
+from durable_execution.serialization.error_capture import TRACEBACK_NOTE, is_validation_error, slots_of
+from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str
+
+Untag = Callable[[Any, int], Any]
+
+_MAX_BASES = 32
+
+
+def rebuild(record: Any, untag: Untag, depth: int) -> Exception:
+    """The recorded class, else its nearest loaded base, else StepError. Raises if the record is malformed."""
+    if depth > 2 * MAX_DEPTH:
+        raise Fault("it is nested too deeply")
+    parts = _Parts(record, untag, depth + 1)
+    error = _first_that_builds(parts)
+    if parts.cause is not None:
+        vars(BaseException)["__cause__"].__set__(error, parts.cause)
+    notes = list(parts.notes)
+    if parts.lost:
+        notes.append(f"Not kept when this error was stored: {', '.join(parts.lost)}")
+    if parts.trace:
+        notes.append(TRACEBACK_NOTE + "\n".join(parts.trace))
+    if notes:
+        vars(error)["__notes__"] = notes  # add_note() fails on a frozen dataclass
+    return error
+
+
+class _Parts:
+    """A record, checked and decoded."""
+
+    def __init__(self, record: Any, untag: Untag, depth: int) -> None:
+        self._record = record
+        self._untag = untag
+        self._depth = depth
+        self.name: str = self._get("class", str)
+        if not self.name:
+            raise ValueError("the record names no class")
+        self.message: str = self._get("message", str)
+        self.bases = self._texts("bases")[:_MAX_BASES]
+        self.notes = self._texts("notes")
+        self.trace = self._texts("trace")
+        self.lost = self._texts("lost")
+        self.args = tuple(self.value("an argument", node) for node in self._get("args", list))
+        self.fields = {name: self.value(name, node) for name, node in self._get("fields", dict).items()}
+        self.members = [rebuild(member, untag, depth) for member in self._get("exceptions", list)]
+        self.cause = rebuild(record["cause"], untag, depth) if "cause" in record else None
+        self.validation: dict[str, Any] = self._get("validation", dict)
+
+    def value(self, name: str, node: Any) -> Any:
+        try:
+            return self._untag(node, self._depth)
+        except Fault:  # such as a class that only the skipped body would have imported
+            self.lost.append(name)
+            return None
+
+    def _get(self, key: str, cls: type) -> Any:
+        part = self._record.get(key, cls())
+        if type(part) is not cls:
+            raise TypeError(f"{key} is not a {cls.__name__}")
+        return part
+
+    def _texts(self, key: str) -> list[str]:
+        return [text for text in self._get(key, list) if type(text) is str]
+
+
+def _first_that_builds(parts: _Parts) -> Exception:
+    for name in (parts.name, *parts.bases):
+        # An extension's class may refuse to be made this way; then a base has to do.
+        with suppress(Exception):
+            cls = botocore_errors.find(name) if botocore_errors.owns(name) else find_class(name, BaseException)
+            if cls is None:
+                continue
+            # Raised in workflow code, these would cancel it, end a coroutine or exit the process.
+            if not issubclass(cls, Exception) or issubclass(cls, StopIteration):
+                break
+            return _build_with_message(cls, parts)
+    return StepError(parts.message, error_type=parts.name.rpartition(":")[2].rpartition(".")[2])
+
+
+def _build_with_message(cls: type[Exception], parts: _Parts) -> Exception:
+    if is_validation_error(cls):
+        return _build_validation_error(cls, parts)
+    for args in (parts.args, (parts.message,)):
+        error = _build(cls, args, parts)
+        if safe_str(error) == parts.message:
+            return error
+    # Its __str__ needs something that was not kept.
+    message = parts.message
+    with suppress(Exception):
+        return _build(stand_in((cls,), __str__=lambda self: message), parts.args, parts)
+    return _build(cls, parts.args, parts)
+
+
+def _build(cls: type[Exception], args: tuple[Any, ...], parts: _Parts) -> Exception:
+    error: Exception
+    if issubclass(cls, BaseExceptionGroup):
+        args = (parts.args[0] if parts.args else "", parts.members)
+        error = BaseExceptionGroup.__new__(cls, *args)
+    else:
+        error = _native_new(cls)(cls)
+    # Through the descriptors, as the class may be frozen or define properties of these names.
+    vars(BaseException)["args"].__set__(error, args)
+    slots = slots_of(cls)
+    for name, item in parts.fields.items():
+        if name in slots:
+            with suppress(AttributeError, TypeError):  # read-only, or a number that was not kept
+                slots[name].__set__(error, item)
+        elif not name.startswith("__"):
+            vars(error)[name] = item
+    return error
+
+
+def _native_new(cls: Any) -> Any:
+    """The `__new__` of the builtin that gives the class its layout."""
+    while not isinstance(new := vars(cls).get("__new__"), BuiltinFunctionType):
+        cls = cls.__base__
+    return new
+
+
+def _build_validation_error(cls: Any, parts: _Parts) -> Exception:
+    from pydantic_core import PydanticCustomError, PydanticKnownError
+
+    lines = []
+    for line in parts.validation["errors"]:
+        context = {key: parts.value(key, node) for key, node in line["ctx"].items()} or None
+        details = {"loc": tuple(line["loc"]), "input": parts.value("input", line["input"])}
+        details["type"] = PydanticCustomError(line["type"], line["msg"], context)
+        with suppress(KeyError, TypeError):  # not one of pydantic's own types
+            if PydanticKnownError(line["type"], context).message() == line["msg"]:
+                details |= {"type": line["type"]} | ({"ctx": context} if context else {})
+        lines.append(details)
+    error: Exception = cls.from_exception_data(parts.validation["title"], lines)
+    return error

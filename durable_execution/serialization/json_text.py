@@ -1,0 +1,40 @@
+"""Compact JSON that is always valid and always encodable as UTF-8."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NoReturn
+
+from durable_execution.serialization.faults import Fault
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+# Trees come from our own walkers, which have already refused cycles.
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+
+def has_surrogate(text: str) -> bool:
+    return not text.isascii() and re.search(r"[\ud800-\udfff]", text) is not None
+
+
+def escape_surrogates(text: str) -> str:
+    """Python's escape for a lone surrogate is also JSON's."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def dump(tree: Any) -> str:
+    return escape_surrogates(_encode(tree))
+
+
+def parse(text: str) -> Any:
+    try:
+        return _decode(text)
+    except RecursionError:
+        raise Fault("it is nested too deeply") from None
+    except ValueError as error:
+        raise Fault(f"it is not valid JSON ({error})") from None

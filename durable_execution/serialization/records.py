@@ -1,0 +1,129 @@
+"""Takes dataclasses and pydantic models apart, and puts them together without their `__init__` or validators."""
+
+from __future__ import annotations
+
+import sys
+from functools import cached_property
+from typing import Any
+
+from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.scalars import zone_key
+
+
+def model_base() -> type | None:
+    """pydantic's BaseModel. If that is not loaded, no model exists."""
+    return getattr(sys.modules.get("pydantic.main"), "BaseModel", None)
+
+
+def is_model(cls: type) -> bool:
+    return model_base() in cls.__mro__
+
+
+def is_dataclass(cls: type) -> bool:
+    return hasattr(cls, "__dataclass_fields__")
+
+
+def is_namedtuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def dataclass_fields(value: Any) -> dict[str, Any]:
+    from dataclasses import fields
+
+    return {field.name: getattr(value, field.name) for field in fields(value) if hasattr(value, field.name)}
+
+
+def dataclass_state(value: Any) -> dict[str, Any]:
+    """The fields, and what `__post_init__` set besides: it does not run again."""
+    state = dataclass_fields(value)
+    for name, item in getattr(value, "__dict__", {}).items():
+        if not name.startswith("__") and not isinstance(getattr(type(value), name, None), cached_property):
+            state[name] = item
+    return state
+
+
+def build_dataclass(cls: type[Any], state: dict[str, Any]) -> Any:
+    from dataclasses import MISSING, fields
+
+    value = object.__new__(cls)
+    for field in fields(cls):
+        if field.name in state:
+            item = state.pop(field.name)
+        elif field.default is not MISSING:
+            item = field.default
+        elif field.default_factory is not MISSING:
+            item = field.default_factory()
+        elif field.init:
+            raise _missing_field(cls, field.name)
+        else:
+            continue
+        object.__setattr__(value, field.name, item)
+    getattr(value, "__dict__", {}).update(state)
+    return value
+
+
+def model_state(value: Any) -> dict[str, Any]:
+    fields = {name: item for name, item in vars(value).items() if name in type(value).model_fields}
+    return fields | (value.model_extra or {})
+
+
+def build_model(cls: type[Any], state: dict[str, Any], unset: list[str]) -> Any:
+    # Not model_construct(): it reads by alias first, and one field's alias may be another's name.
+    fields_set = set(state).difference(unset)
+    fields = {}
+    for name, field in cls.model_fields.items():
+        if name in state:
+            fields[name] = state.pop(name)
+        elif field.is_required():
+            raise _missing_field(cls, name)
+        else:
+            fields[name] = field.get_default(call_default_factory=True)
+    if cls.__pydantic_root_model__:
+        return cls.model_construct(fields["root"])
+    value = object.__new__(cls)
+    extra = state if cls.model_config.get("extra") == "allow" else None
+    value.__setstate__({"__dict__": fields, "__pydantic_fields_set__": fields_set, "__pydantic_extra__": extra})
+    if cls.__pydantic_post_init__:  # this is what sets private attributes
+        value.model_post_init(None)
+    return value
+
+
+def build_namedtuple(cls: type[Any], state: dict[str, Any]) -> Any:
+    state = cls._field_defaults | state
+    for name in cls._fields:
+        if name not in state:
+            raise _missing_field(cls, name)
+    return tuple.__new__(cls, [state[name] for name in cls._fields])
+
+
+def _missing_field(cls: type, name: str) -> Fault:
+    return Fault(f"the stored {cls.__name__} has no field {name!r}", "Give a field that is added later a default.")
+
+
+def survived(value: Any, copy: Any) -> bool:
+    """Whether a copy made through JSON is equal, with the same types all the way down."""
+    cls = type(value)
+    if cls is not type(copy):
+        return cls is int and type(copy) is float and value == copy
+    if cls is str or cls is int or value is copy:
+        return bool(value == copy)
+    if isinstance(value, (list, tuple)):
+        return len(value) == len(copy) and all(map(survived, value, copy))
+    if isinstance(value, dict):
+        return _same_members(value, copy) and all(survived(item, copy[key]) for key, item in value.items())
+    if isinstance(value, (set, frozenset)):
+        return _same_members(value, copy)
+    if is_model(cls):
+        return survived(model_state(value), model_state(copy))
+    if is_dataclass(cls):
+        return survived(dataclass_fields(value), dataclass_fields(copy))
+    if cls.__module__ == "datetime" and hasattr(value, "tzinfo"):
+        return zone_key(value) is None and not value.fold and value.isoformat() == copy.isoformat()
+    if cls.__module__ == "collections":
+        return bool(value == copy) and survived(list(value), list(copy))
+    return bool(value == copy)
+
+
+def _same_members(value: Any, copy: Any) -> bool:
+    twins = {member: member for member in copy}
+    return len(value) == len(twins) and all(member in twins and survived(member, twins[member]) for member in value)

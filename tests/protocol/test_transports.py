@@ -162,7 +162,7 @@ def test_an_unreadable_success_is_not_taken_for_a_withheld_token(transport, serv
 def test_a_lost_reply_is_reported_and_the_next_call_works(transport, server, cut_short):
     def lose_reply(handler):
         if cut_short:
-            answer(200, REPLY, {"Content-Length": "999"})(handler)
+            answer(200, json.dumps(REPLY).encode()[:30], {"Content-Length": "999"})(handler)
         hang_up(handler)
 
     server.replies.append(lose_reply)

@@ -1,0 +1,154 @@
+"""What follows from a change of state: timers, wake-ups, quotas, and a child's effect on its parent."""
+
+from __future__ import annotations
+
+from durable_execution.local import transitions, values
+from durable_execution.local.execution import Execution
+from durable_execution.local.records import ChainedInvoke, ErrorObject, Event, Operation, error_object
+from durable_execution.local.refusals import not_found
+from durable_execution.local.timers import Timer, Timers
+from durable_execution.protocol import limits
+
+_TYPE_NAMES = {"EXECUTION": "Execution", "WAIT": "Wait", "CALLBACK": "Callback", "CHAINED_INVOKE": "ChainedInvoke"}
+_STATUS_NAMES = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "TIMED_OUT": "TimedOut", "STOPPED": "Stopped"}
+
+
+class Engine:
+    """Holds the executions. Its other members are indexes over them."""
+
+    def __init__(self) -> None:
+        self.executions: dict[str, Execution] = {}
+        self.by_name: dict[str, Execution] = {}
+        self.callbacks: dict[str, tuple[Execution, str]] = {}
+        self.runnable: dict[str, None] = {}
+        self.invokes: list[ChainedInvoke] = []
+        self.timers = Timers(lambda execution, id: execution.operations[id].due_at if id else execution.retry_at)
+        self.deadlines = Timers(lambda execution, _: execution.deadline)
+
+    def find(self, arn: str) -> Execution:
+        if arn not in self.executions:
+            raise not_found(f"Durable execution not found: {arn}")
+        return self.executions[arn]
+
+    def add(self, execution: Execution) -> None:
+        self.executions[execution.arn] = self.by_name[execution.name] = execution
+        self.deadlines.add(execution.deadline, execution)
+        self.review(execution)
+
+    def review(self, execution: Execution) -> None:
+        """Keeps `runnable` true after a change to an execution's status, invocation or wish for one."""
+        if execution.wants_invocation and execution.running is None and execution.status == "RUNNING":
+            self.runnable[execution.arn] = None
+        else:
+            self.runnable.pop(execution.arn, None)
+
+    def store(self, execution: Execution, operation: Operation) -> None:
+        execution.store(operation)
+        if operation.due_at is not None:
+            self.timers.add(operation.due_at, execution, operation.id)
+        if operation.callback_id is not None:
+            self.callbacks[operation.callback_id] = (execution, operation.id)
+
+    def finish(
+        self,
+        execution: Execution,
+        operation: Operation,
+        status: str,
+        now: int,
+        result: str | None = None,
+        error: ErrorObject | None = None,
+    ) -> None:
+        """Ends a wait, callback or invoke."""
+        self._end(execution, operation, status, now, result, error)
+        self._announce(execution, operation.id)
+        execution.bytes_used += limits.utf8_size(result or "") + (values.json_size(error) if error else 0)
+        self.enforce_quotas(execution, now)
+
+    def finish_invoke(
+        self, invoke: ChainedInvoke, status: str, now: int, result: str | None, error: ErrorObject | None
+    ) -> None:
+        execution = self.find(invoke.arn)
+        operation = execution.operations[invoke.operation_id]
+        if execution.closed or operation.status != "STARTED":
+            return
+        if status == "TIMED_OUT":
+            error = error_object("ChainedInvoke.Timeout", f"{invoke.function} timed out.")
+        elif (size := limits.utf8_size(result or "")) > limits.INVOKE_PAYLOAD_BYTES:
+            message = f"{invoke.function} returned {size} bytes, over the limit of {limits.INVOKE_PAYLOAD_BYTES} bytes."
+            status, result, error = "FAILED", None, error_object("Function.ResponseSizeTooLarge", message)
+        self.finish(execution, operation, status, now, result, error)
+
+    def close(
+        self, execution: Execution, status: str, now: int, result: str | None = None, error: ErrorObject | None = None
+    ) -> None:
+        self._end(execution, execution.root, status, now, result, error)
+        execution.status = status
+        execution.running = execution.pause = None
+        self.review(execution)
+        if execution.parent is not None:
+            self.finish_invoke(execution.parent, status, now, result, error)
+
+    def enforce_quotas(self, execution: Execution, now: int) -> None:
+        if execution.operations_used > limits.EXECUTION_OPERATIONS:
+            quota = f"{limits.EXECUTION_OPERATIONS} operations"
+        elif execution.bytes_used > limits.EXECUTION_BYTES:
+            quota = f"{limits.EXECUTION_BYTES} bytes of stored data"
+        else:
+            return
+        message = f"The execution passed its quota of {quota}. Spread the work over several executions."
+        self.close(execution, "FAILED", now, error=error_object("ServiceQuotaExceededException", message))
+
+    def next_timer(self, execution_timeouts: bool = True) -> Timer | None:
+        timer = self.timers.first()
+        deadline = self.deadlines.first() if execution_timeouts else None
+        if deadline is not None and (timer is None or deadline.at <= timer.at):
+            return deadline._replace(operation_id=deadline.execution.id)
+        return timer
+
+    def fire_due(self, now: int) -> None:
+        if self.timers.any_by(now) or self.deadlines.any_by(now):
+            while (timer := self.next_timer()) is not None and timer.at <= now:
+                self._fire(timer, now)
+
+    def _fire(self, timer: Timer, now: int) -> None:
+        execution = timer.execution
+        if timer.operation_id is None:  # the back-off after a failed invocation
+            execution.retry_at = None
+            execution.wants_invocation = True
+            self.review(execution)
+            return
+        operation = execution.operations[timer.operation_id]
+        match operation.type:
+            case "STEP":
+                execution.store(operation._replace(status="READY", due_at=None))
+                self._announce(execution, operation.id)
+            case "WAIT":
+                self.finish(execution, operation, "SUCCEEDED", now)
+            case "CALLBACK":
+                if timer.at == transitions.callback_deadline(operation):
+                    error = error_object("Callback.Timeout", "Callback timed out")
+                else:
+                    error = error_object("Callback.Heartbeat", "Callback timed out on heartbeat")
+                self.finish(execution, operation, "TIMED_OUT", now, error=error)
+            case "EXECUTION":
+                message = f"Execution timed out after {execution.timeout} seconds."
+                self.close(execution, "TIMED_OUT", now, error=error_object("Execution.Timeout", message))
+
+    def _end(
+        self,
+        execution: Execution,
+        operation: Operation,
+        status: str,
+        now: int,
+        result: str | None,
+        error: ErrorObject | None,
+    ) -> None:
+        ended = operation._replace(status=status, ended_at=now, due_at=None, result=result, error=error)
+        execution.store(ended)
+        execution.events.append(Event(_TYPE_NAMES[ended.type] + _STATUS_NAMES[status], now, ended))
+
+    def _announce(self, execution: Execution, operation_id: str) -> None:
+        execution.undelivered[operation_id] = execution.updated[operation_id] = None
+        if execution.running is None:  # else a checkpoint may yet deliver it
+            execution.wants_invocation = True
+            self.review(execution)

@@ -1,0 +1,97 @@
+"""The state of one execution, as plain data. Times are whole epoch milliseconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from durable_execution.local import names
+from durable_execution.local.pages import Pages
+from durable_execution.local.records import ChainedInvoke, Event, Operation, Update
+
+
+class Receipt(NamedTuple):
+    """The latest checkpoint, kept so that a client which lost the reply can ask again."""
+
+    client_token: str
+    checkpoint_token: str
+    updates: list[Update]
+    at: int
+    changes: list[Operation]
+
+
+class Pause(NamedTuple):
+    requested_at: int
+    reason: str | None
+    stops_timeout: bool
+    time_left: int | None = None
+    """What remained of the execution's timeout when its clock was stopped."""
+
+
+@dataclass(slots=True)
+class Running:
+    """The current invocation."""
+
+    request_id: str
+    started_at: int
+    pages: Pages | None
+    """Holds the valid checkpoint token. None once the token has been withheld."""
+    receipt: Receipt | None = None
+
+
+@dataclass(slots=True)
+class Execution:
+    arn: str
+    id: str
+    name: str
+    function: str
+    timeout: int
+    """ExecutionTimeout, in seconds."""
+    deadline: int
+    result_limit: int
+    parent: ChainedInvoke | None
+
+    status: str = "RUNNING"
+    pause: Pause | None = None
+    operations: dict[str, Operation] = field(default_factory=dict)
+    """In start order."""
+    events: list[Event] = field(default_factory=list)
+    children: dict[str, str] = field(default_factory=dict)
+    """The ARN of the execution that each invoke started, by operation id."""
+
+    running: Running | None = None
+    wants_invocation: bool = True
+    retry_at: int | None = None
+    invocations: int = 0
+    failed_invocations: int = 0
+    """In a row, since the last stored update."""
+    tokens_issued: int = 0
+
+    # Ordered sets of the ids of operations that the service changed.
+    undelivered: dict[str, None] = field(default_factory=dict)
+    updated: dict[str, None] = field(default_factory=dict)
+    """Since the last successful invocation, delivered or not."""
+
+    pending: int = 0
+    """How many operations await the service."""
+    operations_used: int = 0
+    bytes_used: int = 0
+
+    @property
+    def root(self) -> Operation:
+        """The EXECUTION operation, which holds the input and the outcome."""
+        return self.operations[self.id]
+
+    @property
+    def closed(self) -> bool:
+        return self.status not in ("RUNNING", "PAUSING", "PAUSED")
+
+    def store(self, operation: Operation) -> None:
+        if (before := self.operations.get(operation.id)) is not None:
+            self.pending -= before.awaits_service
+        self.pending += operation.awaits_service
+        self.operations[operation.id] = operation
+
+    def next_token(self) -> Pages:
+        self.tokens_issued += 1
+        return Pages(names.checkpoint_token(self.id, self.tokens_issued))

@@ -1,0 +1,101 @@
+"""An execution as GetDurableExecution and GetDurableExecutionHistory report it."""
+
+from __future__ import annotations
+
+from durable_execution.local import names
+from durable_execution.local.execution import Execution
+from durable_execution.local.records import ErrorObject, Event, Json, Operation, copy_error
+from durable_execution.local.wire import identity, seconds
+
+RETENTION_DAYS = 14
+
+
+def describe(execution: Execution) -> Json:
+    root, pause = execution.root, execution.pause
+    return _present(
+        DurableExecutionArn=execution.arn,
+        DurableExecutionName=execution.name,
+        FunctionArn=execution.arn.partition("/")[0],
+        Version=names.version_of(execution.arn),
+        Status=execution.status,
+        StartTimestamp=seconds(root.started_at),
+        EndTimestamp=None if root.ended_at is None else seconds(root.ended_at),
+        ExpectedExecutionTimeoutTimestamp=None if execution.closed else seconds(execution.deadline),
+        DurableConfig={"ExecutionTimeout": execution.timeout, "RetentionPeriodInDays": RETENTION_DAYS},
+        ExecutionDataIncluded=True,
+        InputPayload=root.input,
+        Result=root.result,
+        Error=None if root.error is None else copy_error(root.error),
+        PauseDetails=pause
+        and _present(
+            PauseRequestTimestamp=seconds(pause.requested_at),
+            Reason=pause.reason,
+            ExecutionTimeoutPaused=pause.stops_timeout,
+        ),
+    )
+
+
+def events(execution: Execution) -> list[Json]:
+    return [_render(event, number, execution) for number, event in enumerate(execution.events, 1)]
+
+
+def _render(event: Event, number: int, execution: Execution) -> Json:
+    wire = {"EventType": event.type, "EventId": number, "EventTimestamp": seconds(event.at)}
+    if event.operation is None:
+        return {**wire, f"{event.type}Details": _lifecycle_details(event)}
+    details = _operation_details(event.type, event.operation, execution)
+    return {**wire, **identity(event.operation), f"{event.type}Details": details}
+
+
+def _operation_details(event_type: str, operation: Operation, execution: Execution) -> Json:
+    options = operation.options
+    match event_type:
+        case "ExecutionStarted":
+            return {"Input": _wrap(operation.input), "ExecutionTimeout": execution.timeout}
+        case "StepStarted" | "ContextStarted":
+            return {}
+        case "WaitStarted":
+            end = operation.started_at + options["WaitSeconds"] * 1000
+            return {"Duration": options["WaitSeconds"], "ScheduledEndTimestamp": seconds(end)}
+        case "WaitSucceeded":
+            return {"Duration": options["WaitSeconds"]}
+        case "WaitCancelled" if operation.error is None:
+            return {}
+        case "CallbackStarted":
+            return _present(
+                CallbackId=operation.callback_id,
+                Timeout=options.get("TimeoutSeconds") or None,
+                HeartbeatTimeout=options.get("HeartbeatTimeoutSeconds") or None,
+            )
+        case "ChainedInvokeStarted":
+            child = execution.children.get(operation.id)
+            return _present(
+                FunctionName=options["FunctionName"],
+                TenantId=options.get("TenantId"),
+                Input=_wrap(operation.input),
+                ExecutedVersion=names.version_of(child or names.function_arn(options["FunctionName"], "FunctionName")),
+                DurableExecutionArn=child,
+            )
+    details = {"Result": _wrap(operation.result)} if "Succeeded" in event_type else {"Error": _wrap(operation.error)}
+    if operation.type == "STEP":
+        delay = options["NextAttemptDelaySeconds"] if operation.status == "PENDING" else None
+        details["RetryDetails"] = _present(CurrentAttempt=operation.attempt, NextAttemptDelaySeconds=delay)
+    return details
+
+
+def _lifecycle_details(event: Event) -> Json:
+    details: Json = {}
+    for key, value in (event.details or {}).items():
+        if key.endswith("Timestamp"):
+            details[key] = seconds(value)
+        elif value is not None:
+            details[key] = _wrap(value) if key in ("Error", "Reason") else value
+    return details
+
+
+def _wrap(data: str | ErrorObject | None) -> Json:
+    return _present(Payload=copy_error(data) if isinstance(data, dict) else data, Truncated=False)
+
+
+def _present(**members: object) -> Json:
+    return {key: value for key, value in members.items() if value is not None}

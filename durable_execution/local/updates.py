@@ -1,0 +1,110 @@
+"""Reads a checkpoint's updates, refusing those that are wrong whatever the execution's state."""
+
+from __future__ import annotations
+
+import reprlib
+from typing import Any
+
+from durable_execution.local import names, values
+from durable_execution.local.records import Json, Update
+from durable_execution.local.refusals import invalid
+from durable_execution.local.transitions import RULES
+from durable_execution.protocol import limits
+from durable_execution.protocol.transport import ServiceError
+
+_name = values.text("[ -~]", 1, limits.NAME_CHARACTERS)
+_sub_type = values.text("[A-Za-z0-9_-]", 1, 32)
+_callback_timeout = values.integer(0, limits.CALLBACK_TIMEOUT_SECONDS)
+
+_OPTIONS: dict[str, tuple[str, dict[str, values.Check]]] = {
+    "STEP": ("StepOptions", {"NextAttemptDelaySeconds": values.duration}),
+    "WAIT": ("WaitOptions", {"WaitSeconds": values.duration}),
+    "CONTEXT": ("ContextOptions", {"ReplayChildren": values.boolean}),
+    "CALLBACK": (
+        "CallbackOptions",
+        {"TimeoutSeconds": _callback_timeout, "HeartbeatTimeoutSeconds": _callback_timeout},
+    ),
+    "CHAINED_INVOKE": (
+        "ChainedInvokeOptions",
+        {
+            "FunctionName": names.function_arn,
+            "TenantId": values.text("[A-Za-z0-9._:/=+@ -]", 1, 256),
+            "ClientContext": values.text(".", 0, 3583),
+            "XAmznTraceId": values.text(".", 0, 8192),
+        },
+    ),
+}
+_COMMON = frozenset({"Id", "Type", "Action", "ParentId", "Name", "SubType"})
+_MEMBERS = {
+    (kind, action): _COMMON.union(rule.carries, _OPTIONS[kind][:1] if kind in _OPTIONS else ())
+    for (kind, action), rule in RULES.items()
+}
+
+
+def read_updates(wire: Any, result_limit: int) -> list[Update]:
+    """`result_limit` is the most that the execution's own result may hold."""
+    if wire is None:
+        return []
+    if not isinstance(wire, list):
+        raise invalid(f"Updates must be a list, not {reprlib.repr(wire)}.")
+    if len(wire) > limits.BATCH_UPDATES:
+        raise invalid(f"A checkpoint holds {len(wire)} updates, over the limit of {limits.BATCH_UPDATES}.")
+    updates: list[Update] = []
+    for item in wire:
+        if not isinstance(item, dict):
+            raise invalid(f"An update must be an object, not {reprlib.repr(item)}.")
+        try:
+            updates.append(_read(item, result_limit))
+        except ServiceError as refusal:
+            raise invalid(f"Update {len(updates) + 1} (Id {reprlib.repr(item.get('Id'))}): {refusal.message}") from None
+    return updates
+
+
+def _read(wire: Json, result_limit: int) -> Update:
+    kind, action = wire.get("Type"), wire.get("Action")
+    if not (isinstance(kind, str) and isinstance(action, str) and (kind, action) in RULES):
+        raise invalid(f"Type {reprlib.repr(kind)} does not take Action {reprlib.repr(action)}.")
+    members = _MEMBERS[kind, action]
+    if not wire.keys() <= members:
+        # In the API's JSON, null means absent.
+        values.structure({key: value for key, value in wire.items() if value is not None}, f"{kind} {action}", members)
+
+    if (parent_id := wire.get("ParentId")) is not None:
+        values.identifier(parent_id, "ParentId")
+    if (name := wire.get("Name")) is not None:
+        _name(name, "Name")
+    if (sub_type := wire.get("SubType")) is not None:
+        _sub_type(sub_type, "SubType")
+
+    size = 0
+    if (payload := wire.get("Payload")) is not None:
+        size = values.payload_size(payload, "Payload", _payload_limit(kind, result_limit))
+    if (error := wire.get("Error")) is not None:
+        if payload is not None:
+            raise invalid("RETRY takes a Payload or an Error, not both.")
+        error = values.error(error, "Error")
+        size = values.json_size(error)
+
+    options = _read_options(wire, kind)
+    if (needed := RULES[kind, action].needs) and needed not in options:
+        raise invalid(f"{kind} {action} needs {_OPTIONS[kind][0]}.{needed}.")
+    operation_id = values.identifier(wire.get("Id"), "Id")
+    return Update(operation_id, kind, action, parent_id, name, sub_type, payload, error, options, size)
+
+
+def _payload_limit(kind: str, result_limit: int) -> int:
+    if kind == "EXECUTION":
+        return result_limit
+    return limits.INVOKE_PAYLOAD_BYTES if kind == "CHAINED_INVOKE" else limits.PAYLOAD_BYTES
+
+
+def _read_options(wire: Json, kind: str) -> Json:
+    if kind not in _OPTIONS:
+        return {}
+    member, checks = _OPTIONS[kind]
+    if (given := wire.get(member)) is None:
+        return {}
+    options = {key: value for key, value in values.structure(given, member, checks.keys()).items() if value is not None}
+    for key, value in options.items():
+        checks[key](value, f"{member}.{key}")
+    return options

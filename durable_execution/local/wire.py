@@ -1,0 +1,71 @@
+"""Operations as wire JSON. Every call builds new objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from durable_execution.local.records import Json, Operation, copy_error
+
+_DETAILS = {
+    "EXECUTION": "ExecutionDetails",
+    "STEP": "StepDetails",
+    "WAIT": "WaitDetails",
+    "CONTEXT": "ContextDetails",
+    "CALLBACK": "CallbackDetails",
+    "CHAINED_INVOKE": "ChainedInvokeDetails",
+}
+
+
+def seconds(milliseconds: int) -> float:
+    return milliseconds / 1000
+
+
+def for_api(operation: Operation) -> Json:
+    return _render(operation, seconds)
+
+
+def for_event(operation: Operation) -> Json:
+    return _render(operation, int)
+
+
+def identity(operation: Operation) -> Json:
+    wire = {"Id": operation.id}
+    if operation.parent_id is not None:
+        wire["ParentId"] = operation.parent_id
+    if operation.name is not None:
+        wire["Name"] = operation.name
+    if operation.sub_type is not None:
+        wire["SubType"] = operation.sub_type
+    return wire
+
+
+def _render(operation: Operation, timestamp: Callable[[int], float]) -> Json:
+    wire = identity(operation)
+    wire["Type"] = operation.type
+    wire["Status"] = operation.status
+    wire["StartTimestamp"] = timestamp(operation.started_at)
+    if operation.ended_at is not None:
+        wire["EndTimestamp"] = timestamp(operation.ended_at)
+    details: Json = {}
+    wire[_DETAILS[operation.type]] = details
+    match operation.type:
+        case "STEP":
+            details["Attempt"] = operation.attempt
+            if operation.due_at is not None:
+                details["NextAttemptTimestamp"] = timestamp(operation.due_at)
+        case "CONTEXT" if "ReplayChildren" in operation.options:
+            details["ReplayChildren"] = operation.options["ReplayChildren"]
+        case "CALLBACK":
+            details["CallbackId"] = operation.callback_id
+        case "WAIT":
+            details["ScheduledEndTimestamp"] = timestamp(operation.started_at + operation.options["WaitSeconds"] * 1000)
+            return wire
+        case "EXECUTION":
+            if operation.input is not None:
+                details["InputPayload"] = operation.input
+            return wire
+    if operation.result is not None:
+        details["Result"] = operation.result
+    if operation.error is not None:
+        details["Error"] = copy_error(operation.error)
+    return wire

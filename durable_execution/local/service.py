@@ -18,7 +18,7 @@ from durable_execution.local.refusals import (
     stale_token,
     too_large,
 )
-from durable_execution.local.updates import read_updates
+from durable_execution.local.updates import check_request_size, read_updates
 from durable_execution.protocol import limits
 
 __all__ = ["ChainedInvoke", "ErrorObject", "Invocation", "LocalService"]
@@ -146,11 +146,7 @@ class LocalService:
         if client_token is not None:
             _client_token(client_token, "ClientToken")
         updates = read_updates(request.get("Updates"), execution.result_limit)
-        if len(updates) > 1 and (size := request_bytes or values.json_size(request)) > limits.BATCH_BYTES:
-            raise invalid(
-                f"The checkpoint is {size} bytes, over the limit of {limits.BATCH_BYTES} bytes. "
-                "Send a larger update alone."
-            )
+        check_request_size(request, updates, request_bytes)
 
         checkpoints.commit(self._engine, execution, updates, self.function_exists, now)
         if execution.status != "RUNNING":

@@ -34,6 +34,8 @@ _OPTIONS: dict[str, tuple[str, dict[str, values.Check]]] = {
         },
     ),
 }
+_MOST_OVERHEAD_BYTES = 80 * limits.KB
+"""More than the JSON of an update without its Payload or Error can take, with every option at its longest."""
 _COMMON = frozenset({"Id", "Type", "Action", "ParentId", "Name", "SubType"})
 _MEMBERS = {
     (kind, action): _COMMON.union(rule.carries, _OPTIONS[kind][:1] if kind in _OPTIONS else ())
@@ -58,6 +60,20 @@ def read_updates(wire: Any, result_limit: int) -> list[Update]:
         except ServiceError as refusal:
             raise invalid(f"Update {len(updates) + 1} (Id {reprlib.repr(item.get('Id'))}): {refusal.message}") from None
     return updates
+
+
+def check_request_size(request: Json, updates: list[Update], size: int | None) -> None:
+    if len(updates) < 2:
+        return
+    if size is None:
+        # Most requests are too small to need encoding. JSON takes at most 6 bytes for each byte of payload.
+        if sum([6 * update.size + _MOST_OVERHEAD_BYTES for update in updates]) <= limits.BATCH_BYTES:
+            return
+        size = values.json_size(request)
+    if size > limits.BATCH_BYTES:
+        raise invalid(
+            f"The checkpoint is {size} bytes, over the limit of {limits.BATCH_BYTES} bytes. Send a larger update alone."
+        )
 
 
 def _read(wire: Json, result_limit: int) -> Update:

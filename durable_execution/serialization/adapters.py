@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NewType
 
@@ -13,6 +13,7 @@ from durable_execution.errors import StepError
 from durable_execution.serialization import plain, records, tagged
 from durable_execution.serialization.faults import Fault, clip, safe_str
 from durable_execution.serialization.json_text import dump
+from durable_execution.serialization.shapes import mismatch
 
 _LISTED_ERRORS = 10
 
@@ -25,7 +26,7 @@ class Adapter:
         schema = _rewrite(_schema(declared), _adapt)
         self._validator = SchemaValidator(schema)
         self._serializer = SchemaSerializer(schema)
-        self._has_sets = any(node.get("type") in ("set", "frozenset") for node in _nodes(schema))
+        self._has_sets = _has_sets(schema)
 
     def write_stored(self, value: Any) -> str:
         """pydantic's JSON where that gives the same value back, and otherwise the typed encoding."""
@@ -58,8 +59,10 @@ class Adapter:
             raise _fault(error) from error
 
     def _check(self, value: Any) -> None:
-        if self._class is not None and isinstance(value, self._class):
-            return  # validating an instance would run the model's validators on it again
+        if self._class is not None:  # validating an instance would run the model's validators on it again
+            if not isinstance(value, self._class):
+                raise mismatch(self._class, value)
+            return
         try:
             self._validator.validate_python(value, strict=True)
         except ValidationError as error:
@@ -144,17 +147,20 @@ def _rewrite(node: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
     return node
 
 
-def _nodes(schema: Any) -> Iterator[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    _rewrite(schema, found.append)
-    return iter(found)
+def _has_sets(schema: Any) -> bool:
+    nodes: list[dict[str, Any]] = []
+    _rewrite(schema, nodes.append)
+    return any(node.get("type") in ("set", "frozenset") for node in nodes)
 
 
 def _fault(error: ValidationError) -> Fault:
     # Without the inputs: the message goes into logs and history.
+    details = error.errors(include_url=False, include_context=False, include_input=False)
+    if any(line["type"] == "needs_python_object" for line in details):
+        return Fault("it has a part that JSON cannot express", "Declare a type that pydantic can read.")
     lines = [
         f"{clip('.'.join(map(str, line['loc'])), 100)}: {line['msg']}" if line["loc"] else line["msg"]
-        for line in error.errors(include_url=False, include_context=False, include_input=False)[:_LISTED_ERRORS]
+        for line in details[:_LISTED_ERRORS]
     ]
     if error.error_count() > len(lines):
         lines.append(f"and {error.error_count() - len(lines)} more")

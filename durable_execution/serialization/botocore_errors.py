@@ -26,7 +26,7 @@ def find(name: str) -> type[Any] | None:
     return classes[0] if classes else None
 
 
-def _make_error_classes(base_client: type) -> None:
+def _make_error_classes(base_client: Any) -> None:
     # On a cold replay no call has failed yet, so the class would first be made by the workflow's
     # `except client.exceptions.NoSuchKey`, too late to match. Each client has a class of its own,
     # and only the collector can get from that to the client.

@@ -91,6 +91,8 @@ def _first_that_builds(parts: _Parts) -> Exception:
 def _build_with_message(cls: type[Exception], parts: _Parts) -> Exception:
     if is_validation_error(cls):
         return _build_validation_error(cls, parts)
+    if issubclass(cls, BaseExceptionGroup):  # its message counts the members, and some may not have fitted
+        return _build(cls, parts.args, parts)
     for args in (parts.args, (parts.message,)):
         error = _build(cls, args, parts)
         if safe_str(error) == parts.message:

@@ -82,7 +82,14 @@ def build_model(cls: type[Any], state: dict[str, Any], unset: list[str]) -> Any:
         return cls.model_construct(fields["root"])
     value = object.__new__(cls)
     extra = state if cls.model_config.get("extra") == "allow" else None
-    value.__setstate__({"__dict__": fields, "__pydantic_fields_set__": fields_set, "__pydantic_extra__": extra})
+    value.__setstate__(
+        {
+            "__dict__": fields,
+            "__pydantic_fields_set__": fields_set,
+            "__pydantic_extra__": extra,
+            "__pydantic_private__": None,
+        }
+    )
     if cls.__pydantic_post_init__:  # this is what sets private attributes
         value.model_post_init(None)
     return value

@@ -32,7 +32,7 @@ class ServiceError(Exception):
     def reaction(self) -> Reaction:
         if self.code in _PERMANENT_KMS_ERRORS:  # these come as 502
             return Reaction.FAIL_EXECUTION
-        if self.status == 429 or not 400 <= self.status < 500:
+        if self.status in (408, 429) or self.code == "ThrottlingException" or not 400 <= self.status < 500:
             return Reaction.RETRY_CALL
         if self.message.lower().startswith("invalid checkpoint token"):
             return Reaction.RETRY_INVOCATION

@@ -1,0 +1,406 @@
+"""The API that workflow code calls."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+
+from .cancellation import CancellationToken
+from .durations import Duration, to_seconds
+from .operations.arguments import (
+    body_name,
+    check_body,
+    check_common,
+    check_plain_function,
+    check_policy,
+    check_serializer,
+    result_codec,
+)
+from .operations.callback import Callback, CallbackOperation, answer_codec, callback_timeouts
+from .operations.child import ChildContext, ContextBody
+from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
+from .operations.invoke import Invoke
+from .operations.step import Step, StepContext
+from .operations.wait import Wait
+from .operations.wait_for_callback import wait_for_callback
+from .protocol.limits import DELAY_SECONDS
+from .retry import Retry, RetryPolicy
+from .runtime.bodies import Body
+from .runtime.invocation import Invocation
+from .runtime.log import ExecutionLogger
+from .runtime.operation import Operation
+from .runtime.scope import RANDOM, Scope, path_of, require_scope
+from .serialization import UNDECLARED, Codec, Serializer, external_codec
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DEFAULT_RETRY = Retry()
+
+
+class _Common(TypedDict, total=False):
+    name: str | None
+    token: CancellationToken | None
+
+
+class _Stored(_Common, total=False):
+    result_type: Any
+    serializer: Serializer | None
+
+
+class _StepOptions(_Stored, total=False):
+    retry: RetryPolicy | None
+    timeout: Duration | None
+    at_most_once: bool
+    interrupt: bool | None
+
+
+class _CallbackOptions(_Common, total=False):
+    timeout: Duration | None
+    heartbeat_timeout: Duration | None
+
+
+class _SubmitterOptions(_CallbackOptions, total=False):
+    retry: RetryPolicy | None
+
+
+class _InvokeOptions(_Common, total=False):
+    tenant_id: str | None
+    payload_serializer: Serializer | None
+    serializer: Serializer | None
+
+
+class DurableContext:
+    """Starts durable operations. Each method takes its id when it is called, and runs when it is awaited.
+
+    All take `name=`, which a replay must repeat, and `token=`. If that token or an enclosing context's fires, the
+    operation raises `OperationCanceledError`, records no failure and is not retried.
+    """
+
+    def __init__(self, invocation: Invocation, operation: Operation | None, token: CancellationToken) -> None:
+        self._invocation = invocation
+        self._operation = operation
+        self._token = token
+
+    @property
+    def token(self) -> CancellationToken:
+        """Fires when this context is cancelled or the invocation ends."""
+        return self._token
+
+    @cached_property
+    def logger(self) -> logging.LoggerAdapter[logging.Logger]:
+        """Writes JSON lines with the execution's fields, and is silent while replaying."""
+        return ExecutionLogger(self._invocation, self._operation, muted_on_replay=True)
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether an earlier invocation has run this code already. Never let it decide which operations run."""
+        return self._invocation.scheduler.replaying
+
+    @property
+    def execution_arn(self) -> str:
+        return self._invocation.history.arn
+
+    @property
+    def lambda_context(self) -> Any:
+        """The context that Lambda gave this invocation. It differs from one invocation to the next."""
+        return self._invocation.lambda_context
+
+    @overload
+    def step(
+        self,
+        body: Callable[[StepContext, CancellationToken, *Args], Awaitable[T]],
+        /,
+        *args: *Args,
+        **options: Unpack[_StepOptions],
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def step(
+        self,
+        body: Callable[[StepContext, CancellationToken, *Args], T],
+        /,
+        *args: *Args,
+        **options: Unpack[_StepOptions],
+    ) -> Coroutine[Any, Any, T]: ...
+    def step(  # type: ignore[misc]  # mypy cannot match *Args to an implementation
+        self,
+        body: Callable[..., Any],
+        /,
+        *args: Any,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        retry: RetryPolicy | None = None,
+        timeout: Duration | None = None,
+        at_most_once: bool = False,
+        interrupt: bool | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Runs `body(step, token, *args)` and stores its result or error. A replay returns that without calling it.
+
+        A `def` body runs on a thread. `timeout` bounds each attempt. With `at_most_once`, an attempt that a crash
+        cut short is not run again. `interrupt` says whether a fired token also raises inside the body: by default
+        it does in a coroutine, and does not in a thread.
+        """
+        blocking = not check_body(body, ("step", "token"), len(args), "ctx.step()")
+        seconds = None if timeout is None else to_seconds(timeout, "timeout=")
+        return Step(
+            self._scope("ctx.step()", name, token),
+            body_name(body) if name is None else name,
+            token,
+            Body(body, blocking, seconds, interrupt, at_most_once),
+            args,
+            self._codec(body, result_type, serializer),
+            _retry_policy(retry),
+            at_most_once=at_most_once,
+        ).result()
+
+    @overload
+    def run_in_child_context(
+        self,
+        body: Callable[[DurableContext, CancellationToken, *Args], Awaitable[T]],
+        /,
+        *args: *Args,
+        **options: Unpack[_Stored],
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def run_in_child_context(
+        self,
+        body: Callable[[DurableContext, CancellationToken, *Args], T],
+        /,
+        *args: *Args,
+        **options: Unpack[_Stored],
+    ) -> Coroutine[Any, Any, T]: ...
+    def run_in_child_context(  # type: ignore[misc]
+        self,
+        body: Callable[..., Any],
+        /,
+        *args: Any,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Runs the workflow code `body(ctx, token, *args)` as one unit. Its operations inherit the token.
+
+        Once it has finished, a replay skips it, so it must affect its caller only through its result.
+        """
+        check_body(body, ("ctx", "token"), len(args), "ctx.run_in_child_context()")
+        return ChildContext(
+            self._scope("ctx.run_in_child_context()", name, token),
+            "RunInChildContext",
+            body_name(body) if name is None else name,
+            token,
+            _with_context(body, args),
+            self._codec(body, result_type, serializer),
+        ).result()
+
+    def wait(
+        self, duration: Duration, *, name: str | None = None, token: CancellationToken | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
+        seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
+        return Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds).elapse()
+
+    def wait_until(
+        self, when: datetime, *, name: str | None = None, token: CancellationToken | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """Waits until `when`, or for a second if that has passed."""
+        if not isinstance(when, datetime):
+            raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
+        if when.utcoffset() is None:
+            raise ValueError("ctx.wait_until() needs a datetime with a time zone, such as one made from ctx.now().")
+        scope, until_ms = self._scope("ctx.wait_until()", name, token), (when - _EPOCH) / timedelta(milliseconds=1)
+        to_seconds(max(0, until_ms - scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
+        return Wait(scope, name, token, until_ms=until_ms).elapse()
+
+    @overload
+    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[Any, Any, Callback[str]]: ...
+    @overload
+    def create_callback(
+        self, *, result_type: type[T], serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
+    ) -> Coroutine[Any, Any, Callback[T]]: ...
+    @overload
+    def create_callback(
+        self, *, result_type: Any = ..., serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
+    ) -> Coroutine[Any, Any, Callback[Any]]: ...
+    def create_callback(
+        self,
+        *,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        timeout: Duration | None = None,
+        heartbeat_timeout: Duration | None = None,
+    ) -> Coroutine[Any, Any, Callback[Any]]:
+        """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
+        timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
+        return CallbackOperation(self._scope("ctx.create_callback()", name, token), name, token, timeouts).create(codec)
+
+    @overload
+    def wait_for_callback(
+        self,
+        submitter: Callable[[str, StepContext, CancellationToken, *Args], object],
+        /,
+        *args: *Args,
+        **options: Unpack[_SubmitterOptions],
+    ) -> Coroutine[Any, Any, str]: ...
+    @overload
+    def wait_for_callback(
+        self,
+        submitter: Callable[[str, StepContext, CancellationToken, *Args], object],
+        /,
+        *args: *Args,
+        result_type: type[T],
+        serializer: Serializer | None = None,
+        **options: Unpack[_SubmitterOptions],
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def wait_for_callback(
+        self,
+        submitter: Callable[[str, StepContext, CancellationToken, *Args], object],
+        /,
+        *args: *Args,
+        result_type: Any = ...,
+        serializer: Serializer | None = None,
+        **options: Unpack[_SubmitterOptions],
+    ) -> Coroutine[Any, Any, Any]: ...
+    def wait_for_callback(  # type: ignore[misc]
+        self,
+        submitter: Callable[..., Any],
+        /,
+        *args: Any,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        timeout: Duration | None = None,
+        heartbeat_timeout: Duration | None = None,
+        retry: RetryPolicy | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Opens a callback, runs `submitter(callback_id, step, token, *args)` as a step, and returns the answer.
+
+        `retry` is the submitter's. The answer is raw text, unless `result_type` or `serializer` says how to read it.
+        """
+        call = "ctx.wait_for_callback()"
+        blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
+        return wait_for_callback(
+            self._scope(call, name, token),
+            body_name(submitter) if name is None else name,
+            token,
+            Body(submitter, blocking, protected=True),
+            args,
+            answer_codec(result_type, serializer),
+            timeouts=callback_timeouts(timeout, heartbeat_timeout),
+            retry=_retry_policy(retry),
+        )
+
+    def wait_for_condition(
+        self,
+        check: Callable[[T, StepContext, CancellationToken, *Args], Awaitable[T] | T],
+        /,
+        *args: *Args,
+        initial_state: T = None,  # type: ignore[assignment]
+        until: Callable[[T], object] = bool,
+        poll: Retry | Callable[[T, int], Duration | None] | None = None,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+    ) -> Coroutine[Any, Any, T]:
+        """Calls `check(state, step, token, *args)` for a new state until `until(state)` holds, and returns that state.
+
+        `poll` gives the delays between checks, as a `Retry` or as `(state, attempt) -> duration | None`. When it
+        gives up, `ConditionNotMetError` is raised. An error in `check` fails the operation at once.
+        """
+        call = "ctx.wait_for_condition()"
+        blocking = not check_body(check, ("state", "step", "token"), len(args), call)
+        if until is not bool:
+            check_plain_function(until, ("state",), "until=")
+        policy: PollPolicy = DEFAULT_POLL if poll is None else poll
+        if not isinstance(policy, Retry):
+            check_policy(policy, "poll=", ("state", "attempt"))
+        return Condition(
+            self._scope(call, name, token),
+            body_name(check) if name is None else name,
+            token,
+            Body(check, blocking),
+            args,
+            self._codec(check, result_type, serializer),
+            initial_state=initial_state,
+            until=until,
+            poll=policy,
+        ).result()
+
+    @overload
+    def invoke(
+        self, function: str, payload: Any = None, *, result_type: type[T], **options: Unpack[_InvokeOptions]
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def invoke(
+        self, function: str, payload: Any = None, *, result_type: Any = ..., **options: Unpack[_InvokeOptions]
+    ) -> Coroutine[Any, Any, Any]: ...
+    def invoke(
+        self,
+        function: str,
+        payload: Any = None,
+        *,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        tenant_id: str | None = None,
+        payload_serializer: Serializer | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Has the service call another Lambda function, and returns its result or raises `InvokeError`.
+
+        A durable target needs a version or an alias in its name. Cancelling stops the waiting, not the target.
+        """
+        sending = external_codec(UNDECLARED, check_serializer(payload_serializer, "payload_serializer="))
+        reading = external_codec(result_type, check_serializer(serializer))
+        scope = self._scope("ctx.invoke()", name, token)
+        return Invoke(scope, name, token, function, tenant_id).result(payload, sending, reading)
+
+    def now(self) -> datetime:
+        """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""
+        return _EPOCH + timedelta(milliseconds=require_scope(self._invocation, "ctx.now()").frame.now_ms())
+
+    def uuid4(self) -> UUID:
+        """A UUID that is the same on every replay. It follows from the execution's id, so it is no secret."""
+        from uuid import UUID
+
+        return UUID(self._draw("ctx.uuid4()"), version=4)
+
+    def random(self) -> float:
+        """A number from 0 up to 1 that is the same on every replay."""
+        return (int(self._draw("ctx.random()"), 16) >> 75) / (1 << 53)
+
+    def _draw(self, call: str) -> str:
+        return self._invocation.unique(path_of(require_scope(self._invocation, call).take(RANDOM)))
+
+    def _scope(self, call: str, name: str | None, token: CancellationToken | None) -> Scope:
+        check_common(name, token)
+        return require_scope(self._invocation, call)
+
+    def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
+        return result_codec(body, result_type, serializer, self._invocation.options.serializer)
+
+
+def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBody:
+    return lambda context, token: body(DurableContext(context.invocation, context, token), token, *args)
+
+
+def _retry_policy(retry: RetryPolicy | None) -> RetryPolicy:
+    if retry is None:
+        return _DEFAULT_RETRY
+    if not isinstance(retry, Retry):
+        check_policy(retry, "retry=", ("error", "attempt"))
+    return retry

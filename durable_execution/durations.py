@@ -1,0 +1,28 @@
+"""Durations as users write them: a `timedelta` or a number of seconds."""
+
+from __future__ import annotations
+
+import math
+from datetime import timedelta
+
+Duration = timedelta | float
+
+
+def to_seconds(duration: Duration, what: str, *, limit: float = math.inf) -> float:
+    """Checks a duration. `what` names the argument in the error."""
+    if isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
+    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        seconds = duration
+    else:
+        raise TypeError(f"{what} must be a timedelta or a number of seconds, not {type(duration).__name__}.")
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"{what} must be a finite duration of zero or more seconds, not {seconds}.")
+    if seconds > limit:
+        raise ValueError(f"{what} is {seconds:,.0f} s, but the service allows {limit:,.0f} s. Use a shorter duration.")
+    return seconds
+
+
+def whole_seconds(seconds: float) -> int:
+    """The service takes neither fractions nor zero."""
+    return max(1, math.ceil(seconds))

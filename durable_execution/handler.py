@@ -1,0 +1,114 @@
+"""The decorator that makes a workflow a Lambda handler."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, Final, TypedDict, Unpack, overload
+
+from .cancellation import CancellationToken, running_loop
+from .context import DurableContext
+from .durations import Duration, to_seconds
+from .operations.arguments import check_body, check_serializer
+from .operations.execution import start_workflow
+from .protocol.transport import Transport
+from .runtime.history import History
+from .runtime.host import HOST_ATTRIBUTE, Host
+from .runtime.invocation import Invocation
+from .runtime.options import Options
+from .serialization import Serializer, declared_type, external_codec
+
+Workflow = Callable[[Any, DurableContext], Awaitable[Any]]
+LambdaHandler = Callable[[Any, Any], dict[str, Any]]
+
+DURABLE_MARK: Final = "__durable_execution__"
+"""Set on each handler. `functools.wraps` carries it through middleware."""
+
+
+class _Options(TypedDict, total=False):
+    cancel_grace: Duration
+    suspend_grace: Duration | None
+    serializer: Serializer | None
+    log_replays: bool
+    client: Any
+
+
+@overload
+def durable_execution(workflow: Workflow, /, **options: Unpack[_Options]) -> LambdaHandler: ...
+@overload
+def durable_execution(**options: Unpack[_Options]) -> Callable[[Workflow], LambdaHandler]: ...
+def durable_execution(
+    workflow: Workflow | None = None,
+    /,
+    *,
+    cancel_grace: Duration = 5,
+    suspend_grace: Duration | None = None,
+    serializer: Serializer | None = None,
+    log_replays: bool = False,
+    client: Any = None,
+) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
+    """Turns `async def workflow(event, ctx)` into a synchronous Lambda handler. Its annotations type its JSON.
+
+    `cancel_grace`: how long a cancelled body may take to stop before it is abandoned.
+    `suspend_grace`: how long running steps may delay a suspension. By default, for as long as they run.
+    `serializer`: the default for the results of steps, contexts and conditions.
+    `log_replays`: keep `ctx.logger` on while replaying.
+    `client`: a boto3 Lambda client to call the service with.
+    """
+    options = Options(
+        cancellable=False,
+        cancel_grace=to_seconds(cancel_grace, "cancel_grace="),
+        suspend_grace=None if suspend_grace is None else to_seconds(suspend_grace, "suspend_grace="),
+        deadline_margin=None,
+        serializer=check_serializer(serializer),
+        log_replays=log_replays,
+    )
+    transport: Transport | None = None
+    if client is not None:
+        from .protocol.boto import BotoTransport
+
+        transport = BotoTransport(client)
+    decorate = functools.partial(_make_handler, options, transport)
+    return decorate if workflow is None else decorate(workflow)
+
+
+def _make_handler(options: Options, transport: Transport | None, workflow: Workflow) -> LambdaHandler:
+    is_async = check_body(workflow, ("event", "ctx"), 0, "@durable_execution")
+    if getattr(workflow, DURABLE_MARK, False):
+        raise TypeError("This function is a durable handler already. Apply @durable_execution once.")
+    if not is_async and not inspect.iscoroutinefunction(inspect.unwrap(workflow)):
+        name = getattr(workflow, "__name__", "handler")
+        raise TypeError(f"@durable_execution needs a coroutine function. Write `async def {name}(event, ctx)`.")
+
+    def call(event: Any, invocation: Invocation, token: CancellationToken) -> Awaitable[Any]:
+        return workflow(event, DurableContext(invocation, None, token))
+
+    def start(invocation: Invocation) -> None:
+        # Not at decoration: the annotations may name classes that the module defines further down.
+        reading = external_codec(declared_type(workflow, 0), None)
+        writing = external_codec(declared_type(workflow, "return"), None)
+        start_workflow(invocation, call, reading, writing)
+
+    @functools.wraps(workflow)
+    def handler(event: Any, context: Any) -> dict[str, Any]:
+        if running_loop() is not None:
+            raise RuntimeError(
+                "A durable handler runs its own event loop, so it cannot be called from async code. In a test, use "
+                "`await durable_execution.testing.LocalRunner(handler).run(event)`; in a workflow, use ctx.invoke()."
+            )
+        history = History(event)
+        return Invocation(history, context, _host(context, transport), options).run(start)
+
+    setattr(handler, DURABLE_MARK, True)
+    return handler
+
+
+def _host(context: Any, transport: Transport | None) -> Host:
+    if isinstance(local := getattr(context, HOST_ATTRIBUTE, None), Host):
+        return local
+    if transport is None:
+        from .protocol.http import default_transport
+
+        transport = default_transport()
+    return Host(transport)

@@ -1,0 +1,85 @@
+"""Checks what a caller passed, before anything is started or written."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from ..cancellation import CancellationToken, require_token
+from ..serialization import UNDECLARED, Codec, Serializer, declared_type, stored_codec
+
+_UNUSUAL = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> bool:
+    """Checks that `body` takes the `leading` parameters and `extra` more. Returns whether it is an `async def`."""
+    count = len(leading) + extra
+    if type(body) is FunctionType:
+        code = body.__code__
+        if code.co_argcount == count and not code.co_kwonlyargcount and not code.co_flags & _UNUSUAL:
+            return bool(code.co_flags & inspect.CO_COROUTINE)
+    shape = f"({', '.join(leading)}{', *args' if extra else ''})"
+    if inspect.iscoroutine(body):
+        body.close()  # the mistake is reported here, so spare the "never awaited" warning
+        raise TypeError(f"{call} got a coroutine object. Pass the function {body.__name__} itself, not a call of it.")
+    if not callable(body):
+        raise TypeError(f"{call} needs a function that takes {shape}, not {type(body).__name__}.")
+    label = body_name(body) or "the lambda"
+    if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+        raise TypeError(f"{call} cannot run the generator {label}. Return the result instead of yielding it.")
+    try:
+        signature = inspect.signature(body, follow_wrapped=False)
+    except ValueError:  # a builtin that does not describe itself
+        return False
+    try:
+        signature.bind(*[None] * count)
+    except TypeError as error:
+        arguments = f" and {extra} more argument{'s' * (extra > 1)}" if extra else ""
+        raise TypeError(
+            f"{call} calls its function with ({', '.join(leading)}){arguments}, but {label} takes {signature}: "
+            f"{error}. Define it to take {shape}."
+        ) from None
+    return inspect.iscoroutinefunction(body) or inspect.iscoroutinefunction(type(body).__call__)
+
+
+def body_name(body: Callable[..., Any]) -> str | None:
+    while isinstance(body, partial):
+        body = body.func
+    name: str = getattr(body, "__name__", type(body).__name__)
+    return None if name == "<lambda>" else name
+
+
+def check_common(name: str | None, token: CancellationToken | None) -> None:
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"name= must be text, not {type(name).__name__}. Pass str(name).")
+    if token is not None:
+        require_token(token, "token=")
+
+
+def check_serializer(serializer: Serializer | None, what: str = "serializer=") -> Serializer | None:
+    if serializer is not None and not all(callable(getattr(serializer, m, None)) for m in ("serialize", "deserialize")):
+        raise TypeError(f"{what} needs an object with serialize(value) and deserialize(text), not {serializer!r}.")
+    return serializer
+
+
+def check_policy(policy: object, what: str, parameters: tuple[str, str]) -> None:
+    if not callable(policy):
+        raise TypeError(
+            f"{what} takes a Retry, Retry.NEVER or a function ({', '.join(parameters)}) -> duration | None, "
+            f"not {policy!r}."
+        )
+    check_plain_function(policy, parameters, what)
+
+
+def check_plain_function(function: object, parameters: tuple[str, ...], what: str) -> None:
+    if check_body(function, parameters, 0, what):
+        raise TypeError(f"{what} takes a plain function, not an async one.")
+
+
+def result_codec(body: Any, result_type: Any, serializer: Serializer | None, default: Serializer | None) -> Codec:
+    if serializer is not None or default is not None:
+        return stored_codec(UNDECLARED, check_serializer(serializer) if serializer is not None else default)
+    return stored_codec(declared_type(body, "return") if result_type is UNDECLARED else result_type, None)

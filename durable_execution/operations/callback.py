@@ -1,0 +1,135 @@
+"""A callback: an id that something outside answers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Generic, TypeVar
+
+from ..cancellation import CancellationToken, TerminationReason
+from ..durations import Duration, to_seconds, whole_seconds
+from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError
+from ..protocol.limits import CALLBACK_TIMEOUT_SECONDS
+from ..protocol.records import FAILED, SUCCEEDED, TIMED_OUT, Record
+from ..runtime.operation import Operation
+from ..runtime.ordering import SERVICE
+from ..runtime.scope import Scope, require_scope
+from ..serialization import UNDECLARED, Codec, Serializer, external_codec
+from .arguments import check_serializer
+from .outcomes import RawText, read_result, recorded
+
+T = TypeVar("T", covariant=True)
+
+
+class Callback(Generic[T]):
+    """An open callback. Hand its `id` to whoever is to answer."""
+
+    def __init__(self, operation: CallbackOperation, callback_id: str, codec: Codec) -> None:
+        self.id = callback_id
+        self._operation = operation
+        self._codec = codec
+
+    def result(self) -> Coroutine[Any, Any, T]:
+        """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
+        require_scope(self._operation.invocation, "callback.result()")
+        return self._operation.answer(self._codec)
+
+    def __repr__(self) -> str:
+        return f"<Callback {self.id}>"
+
+
+class CallbackOperation(Operation):
+    """Two events in turn: the creation, then the answer.
+
+    The answer takes its place in the order whether or not anything awaits it, so waiters cannot change that order.
+    """
+
+    type = "CALLBACK"
+    suspends_for = TerminationReason.CALLBACK_PENDING
+    _created = False
+
+    def __init__(
+        self, scope: Scope, name: str | None, token: CancellationToken | None, timeouts: dict[str, int]
+    ) -> None:
+        super().__init__(scope, "Callback", name, token)
+        self._timeouts = timeouts
+        self._waiters: dict[asyncio.Future[None], None] = {}
+
+    async def create(self, codec: Codec) -> Callback[Any]:
+        return Callback(self, (await self.outcome()).callback_id, codec)
+
+    async def answer(self, codec: Codec) -> Any:
+        if not self.settled:
+            waiter = self.invocation.loop.create_future()
+            self._waiters[waiter] = None
+            self.advance()
+            try:
+                await waiter
+            finally:
+                del self._waiters[waiter]
+                if not self._waiters:
+                    self.invocation.suspender.remove(self)
+        record = self.final_record()
+        if record.status == SUCCEEDED:
+            return read_result(self, codec, record.result)
+        raise recorded(self, self._failure(record))
+
+    def _failure(self, record: Record) -> CallbackError:
+        reported = record.error
+        kind, message = CallbackError, f"The {self} ended as {record.status}."
+        if record.status == FAILED:
+            kind, message = CallbackRejectedError, reported.get("ErrorMessage") or f"The {self} was rejected."
+        elif reported.get("ErrorType") == "Callback.Heartbeat":
+            kind, message = CallbackHeartbeatError, f"The {self} timed out: its heartbeats stopped."
+        elif record.status == TIMED_OUT:
+            kind, message = CallbackTimeoutError, f"The {self} timed out without an answer."
+        return kind(message, error_type=reported.get("ErrorType"), data=reported.get("ErrorData"))
+
+    def launch(self) -> None:
+        self.write(self.update("START", CallbackOptions=self._timeouts))
+
+    def completed_at(self, record: Record) -> int | None:
+        return super().completed_at(record) if self._created else record.start_ms
+
+    @property
+    def event_name(self) -> str:
+        return self.id if self._created else f"{self.id}/created"
+
+    def is_news(self) -> bool:
+        return self._created and super().is_news()
+
+    def on_with_service(self) -> None:
+        if self._waiters:
+            super().on_with_service()
+
+    def deliver(self) -> None:
+        if self._created:
+            super().deliver()
+        else:
+            self._created, self.rank = True, SERVICE
+            self.wake()
+            self.expect()
+
+    def wake(self) -> None:
+        super().wake()
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+def callback_timeouts(timeout: Duration | None, heartbeat_timeout: Duration | None) -> dict[str, int]:
+    given = (
+        ("TimeoutSeconds", "timeout=", timeout),
+        ("HeartbeatTimeoutSeconds", "heartbeat_timeout=", heartbeat_timeout),
+    )
+    return {
+        field: whole_seconds(to_seconds(duration, what, limit=CALLBACK_TIMEOUT_SECONDS))
+        for field, what, duration in given
+        if duration is not None
+    }
+
+
+def answer_codec(result_type: Any, serializer: Serializer | None) -> Codec:
+    if result_type is UNDECLARED and serializer is None:
+        return RawText()
+    return external_codec(result_type, check_serializer(serializer))

@@ -1,0 +1,76 @@
+"""wait_for_condition: one step whose attempts are polls, each storing its state for the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..cancellation import CancellationToken
+from ..durations import Duration
+from ..errors import ConditionNotMetError, SerializationError
+from ..protocol.records import READY
+from ..retry import Retry, delay_after
+from ..runtime.bodies import Body
+from ..runtime.scope import Scope
+from ..serialization import Codec
+from .outcomes import read_result
+from .step import AttemptedOperation
+
+DEFAULT_POLL = Retry(attempts=60, delay=5, max_delay=300, factor=1.5)
+
+PollPolicy = Retry | Callable[[Any, int], Duration | None]
+
+
+class Condition(AttemptedOperation):
+    def __init__(
+        self,
+        scope: Scope,
+        name: str | None,
+        token: CancellationToken | None,
+        check: Body,
+        args: tuple[Any, ...],
+        codec: Codec,
+        *,
+        initial_state: Any,
+        until: Callable[[Any], object],
+        poll: PollPolicy,
+    ) -> None:
+        super().__init__(scope, "WaitForCondition", name, token)
+        self.body = check
+        self.codec = codec
+        self._args = args
+        self._initial_state = initial_state
+        self._until = until
+        self._poll = poll
+
+    def launch(self) -> None:
+        self.announce()
+        if self.record is None or not self.record.attempts:
+            state = self._initial_state
+        else:
+            try:
+                state = read_result(self, self.codec, self.record.result)
+            except SerializationError as error:
+                self.fail(error)
+                return
+        self.run_attempt((state,), self._args)
+
+    def on_value(self, payload: str, value: Any) -> None:
+        polls = self.attempt_number
+        try:
+            if self._until(value):
+                super().on_value(payload, value)
+                return
+            delay = delay_after(self._poll, polls) if isinstance(self._poll, Retry) else self._poll(value, polls)
+            if delay is None:
+                raise ConditionNotMetError(
+                    f"The condition of the {self} was not met in {polls} attempt{'s' * (polls > 1)}.", attempts=polls
+                )
+            self.retry_after(delay, Payload=payload)
+        except Exception as error:
+            self.fail(error)
+
+    def end_attempt(self, action: str, **fields: Any) -> None:
+        # A START may erase the stored state, so a later poll sends it only together with the state that replaces it.
+        start = [self.update("START")] if self.status == READY else []
+        self.write(*start, self.update(action, **fields))

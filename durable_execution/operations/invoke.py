@@ -1,0 +1,64 @@
+"""An invoke: the service calls another function and reports how it ended."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..cancellation import CancellationToken, TerminationReason
+from ..errors import InvokeError, SerializationError
+from ..protocol.limits import INVOKE_PAYLOAD_BYTES, NAME_CHARACTERS, utf8_size
+from ..protocol.records import SUCCEEDED
+from ..runtime.operation import Operation
+from ..runtime.ordering import SERVICE
+from ..runtime.scope import Scope
+from ..serialization import Codec
+from .outcomes import read_result, recorded
+
+
+class Invoke(Operation):
+    type = "CHAINED_INVOKE"
+    rank = SERVICE
+    suspends_for = TerminationReason.INVOKE_PENDING
+
+    def __init__(
+        self, scope: Scope, name: str | None, token: CancellationToken | None, function: str, tenant_id: str | None
+    ) -> None:
+        self._target = {"FunctionName": _text(function, "The function to invoke", "its name or ARN")}
+        if tenant_id is not None:
+            self._target["TenantId"] = _text(tenant_id, "tenant_id=", "an id")
+        super().__init__(scope, "ChainedInvoke", name, token)
+
+    async def result(self, payload: Any, payload_codec: Codec, result_codec: Codec) -> Any:
+        function = self._target["FunctionName"]
+        if self.record is None:
+            try:
+                self._payload = payload_codec.encode(payload)
+            except SerializationError as error:
+                raise SerializationError(f"The payload for {function} cannot be sent. {error}") from error.__cause__
+            if (size := utf8_size(self._payload)) > INVOKE_PAYLOAD_BYTES:
+                raise SerializationError(
+                    f"The payload for {function} is {size:,} bytes, and the service takes at most "
+                    f"{INVOKE_PAYLOAD_BYTES:,}. Keep the data elsewhere, such as in S3, and send its key."
+                )
+        record = await self.outcome()
+        if record.status == SUCCEEDED:
+            return read_result(self, result_codec, record.result)
+        reported = record.error
+        failure = InvokeError(
+            reported.get("ErrorMessage") or f"The invoke of {function} ended as {record.status}.",
+            error_type=reported.get("ErrorType"),
+            data=reported.get("ErrorData"),
+            status=record.status,
+        )
+        raise recorded(self, failure)
+
+    def launch(self) -> None:
+        self.write(self.update("START", Payload=self._payload, ChainedInvokeOptions=self._target))
+
+
+def _text(value: object, what: str, kind: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be given as {kind} in text, not as {type(value).__name__}.")
+    if not 0 < len(value) <= NAME_CHARACTERS:
+        raise ValueError(f"{what} must have 1 to {NAME_CHARACTERS} characters, not {len(value)}.")
+    return value

@@ -1,0 +1,63 @@
+"""Results and errors on their way into history and out of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import SerializationError
+from ..protocol.limits import ERROR_BYTES, PAYLOAD_BYTES, utf8_size
+from ..protocol.records import ErrorObject
+from ..runtime.operation import Operation
+from ..serialization import Codec, decode_error, encode_error
+
+
+class RawText:
+    """The codec of a callback's answer when no type is declared."""
+
+    def encode(self, value: str) -> str:
+        return value
+
+    def decode(self, text: str) -> str:
+        return text
+
+
+def round_trip(operation: Operation, codec: Codec, value: Any) -> tuple[str, Any]:
+    """The payload, and the value that a replay will read from it. The first run gets that value too."""
+    try:
+        payload = codec.encode(value)
+        return payload, codec.decode(payload)
+    except SerializationError as error:
+        raise SerializationError(f"The result of the {operation} cannot be stored. {error}") from error.__cause__
+
+
+def require_storable(operation: Operation, payload: str) -> None:
+    if is_oversized(payload):
+        raise SerializationError(
+            f"The result of the {operation} is {utf8_size(payload):,} bytes, and the service stores at most "
+            f"{PAYLOAD_BYTES:,}. Keep the data elsewhere, such as in S3, and return its key."
+        )
+
+
+def is_oversized(payload: str) -> bool:
+    return len(payload) > PAYLOAD_BYTES // 4 and utf8_size(payload) > PAYLOAD_BYTES
+
+
+def read_result(operation: Operation, codec: Codec, payload: str) -> Any:
+    try:
+        return codec.decode(payload)
+    except SerializationError as error:
+        raise SerializationError(f"The result of the {operation} cannot be read. {error}") from error.__cause__
+
+
+def error_object(error: BaseException) -> ErrorObject:
+    return encode_error(error, limit=ERROR_BYTES)
+
+
+def rebuilt_error(operation: Operation, stored: ErrorObject) -> Exception:
+    return recorded(operation, decode_error(stored))
+
+
+def recorded(operation: Operation, error: Exception) -> Exception:
+    """Marks a failure that history holds, so that a context being cancelled does not hide it."""
+    operation.invocation.recorded_failures[id(error)] = error
+    return error

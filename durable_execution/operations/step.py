@@ -1,0 +1,181 @@
+"""A step: a body whose outcome is checkpointed, with retries."""
+
+from __future__ import annotations
+
+import logging
+from contextvars import copy_context
+from functools import cached_property
+from typing import Any, assert_never
+
+from ..cancellation import CancellationToken, TerminationReason
+from ..durations import Duration, to_seconds, whole_seconds
+from ..errors import SerializationError, StepInterruptedError
+from ..protocol.limits import DELAY_SECONDS
+from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED
+from ..retry import RetryPolicy
+from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
+from ..runtime.log import ExecutionLogger
+from ..runtime.operation import Operation
+from ..runtime.scope import Scope
+from ..serialization import Codec
+from .outcomes import error_object, read_result, rebuilt_error, require_storable, round_trip
+
+_UNSET = object()
+
+
+class StepContext:
+    """What a step, a submitter or a check is told about its attempt."""
+
+    def __init__(self, operation: Operation, attempt: int) -> None:
+        self._operation = operation
+        self.attempt = attempt
+        """Counts from 1. An attempt that was cancelled or cut short by a crash keeps its number when it runs again."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """Unique to this operation in this execution, and the same for all its attempts."""
+        return self._operation.invocation.unique(self._operation.id)
+
+    @cached_property
+    def logger(self) -> logging.LoggerAdapter[logging.Logger]:
+        """Adds the execution's and the operation's fields to each line."""
+        return ExecutionLogger(self._operation.invocation, self._operation, self.attempt)
+
+
+class AttemptedOperation(Operation):
+    """A STEP in history, whose status says what happens next.
+
+    none, READY: a new attempt. STARTED: an attempt was cut short. PENDING: a delay runs. Else: the outcome.
+    """
+
+    type = "STEP"
+    has_body = True
+    suspends_for = TerminationReason.RETRY_SCHEDULED
+
+    body: Body
+    codec: Codec
+    _attempt: Attempt | None = None
+    _value: Any = _UNSET
+
+    async def result(self) -> Any:
+        self._callers_context = copy_context()
+        record = await self.outcome()
+        if record.status != SUCCEEDED:
+            raise rebuilt_error(self, record.error)
+        return read_result(self, self.codec, record.result) if self._value is _UNSET else self._value
+
+    def is_with_service(self) -> bool:
+        return self.status == PENDING
+
+    @property
+    def status(self) -> str | None:
+        return None if self.record is None else self.record.status
+
+    @property
+    def attempt_number(self) -> int:
+        return 1 if self.record is None else self.record.attempts + 1
+
+    def withdraw(self) -> None:
+        if self._attempt is not None and self.invocation.termination.reason is None:
+            self._attempt.cancel("task cancelled")
+        super().withdraw()
+
+    def run_attempt(self, before: tuple[Any, ...], after: tuple[Any, ...]) -> None:
+        self._attempt = attempt = Attempt(self, self.body, self._conclude)
+        attempt.start((*before, StepContext(self, self.attempt_number), attempt.token, *after), self._callers_context)
+
+    def _conclude(self, ending: Ending) -> None:
+        self._attempt = None
+        match ending:
+            case Returned(value):
+                try:
+                    payload, value = round_trip(self, self.codec, value)
+                    require_storable(self, payload)
+                except SerializationError as error:  # another attempt would repeat the effect and fail alike
+                    self.fail(error)
+                else:
+                    self.on_value(payload, value)
+            case Raised(error):
+                self.on_error(error)
+            case Stopped():
+                pass
+            case _:
+                assert_never(ending)
+
+    def on_value(self, payload: str, value: Any) -> None:
+        self._value = value
+        self.end_attempt("SUCCEED", Payload=payload)
+
+    def on_error(self, error: Exception) -> None:
+        self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        self.end_attempt("FAIL", Error=error_object(error))
+
+    def retry_after(self, delay: Duration, **outcome: Any) -> None:
+        seconds = whole_seconds(to_seconds(delay, "The delay that the policy returned", limit=DELAY_SECONDS))
+        self.end_attempt("RETRY", StepOptions={"NextAttemptDelaySeconds": seconds}, **outcome)
+
+    def end_attempt(self, action: str, **fields: Any) -> None:
+        self.write(self.update(action, **fields))
+
+
+class Step(AttemptedOperation):
+    _start_stored = False
+
+    def __init__(
+        self,
+        scope: Scope,
+        name: str | None,
+        token: CancellationToken | None,
+        body: Body,
+        args: tuple[Any, ...],
+        codec: Codec,
+        retry: RetryPolicy,
+        *,
+        at_most_once: bool = False,
+        leading: tuple[Any, ...] = (),
+    ) -> None:
+        super().__init__(scope, "Step", name, token)
+        self.body = body
+        self.codec = codec
+        self._leading = leading
+        self._args = args
+        self._retry = retry
+        self._at_most_once = at_most_once
+
+    def launch(self) -> None:
+        if self._at_most_once:
+            self._launch_at_most_once()
+            return
+        if self.status == READY:
+            self.invocation.checkpointer.write_soon(self.update("START"))
+        else:
+            self.announce()
+        self.run_attempt(self._leading, self._args)
+
+    def _launch_at_most_once(self) -> None:
+        if self.status != STARTED:
+            self._start_stored = True  # the acknowledgement launches the step again
+            self.write(self.update("START"))
+        elif self._start_stored:
+            self._start_stored = False
+            self.run_attempt(self._leading, self._args)
+        else:
+            self.on_error(
+                StepInterruptedError(
+                    f"The invocation ended during attempt {self.attempt_number} of the at-most-once {self}, "
+                    "so its effect may or may not have happened."
+                )
+            )
+
+    def on_error(self, error: Exception) -> None:
+        try:
+            if (delay := self._retry(error, self.attempt_number)) is not None:
+                self.retry_after(delay, Error=error_object(error))
+                return
+        except Exception as policy_error:
+            if policy_error is not error:
+                policy_error.__cause__ = error
+            error = policy_error
+        self.fail(error)

@@ -1,0 +1,42 @@
+"""A wait: a timer that the service keeps."""
+
+from __future__ import annotations
+
+from ..cancellation import CancellationToken, TerminationReason
+from ..durations import whole_seconds
+from ..protocol.limits import DELAY_SECONDS
+from ..runtime.operation import Operation
+from ..runtime.ordering import SERVICE
+from ..runtime.scope import Scope
+
+
+class Wait(Operation):
+    type = "WAIT"
+    rank = SERVICE
+    suspends_for = TerminationReason.WAIT_SCHEDULED
+
+    def __init__(
+        self,
+        scope: Scope,
+        name: str | None,
+        token: CancellationToken | None,
+        *,
+        seconds: float = 0,
+        until_ms: float | None = None,
+    ) -> None:
+        super().__init__(scope, "Wait", name, token)
+        self._seconds = seconds
+        self._until_ms = until_ms
+
+    async def elapse(self) -> None:
+        await self.outcome()
+
+    def launch(self) -> None:
+        if self.record is None:
+            seconds = self._seconds
+            if self._until_ms is not None:
+                seconds = min((self._until_ms - self.invocation.host.epoch_ms()) / 1000, DELAY_SECONDS)
+            self.write(self.update("START", WaitOptions={"WaitSeconds": whole_seconds(seconds)}))
+
+    def on_left_open(self) -> None:
+        self.invocation.stale_waits.add(self)

@@ -1,0 +1,63 @@
+"""wait_for_callback: a context that creates a callback, submits its id in a step, and awaits the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine
+from typing import Any
+
+from ..cancellation import CancellationToken
+from ..errors import CallbackSubmitterError, OperationCanceledError
+from ..retry import RetryPolicy
+from ..runtime.bodies import Body
+from ..runtime.scope import Scope, require_scope
+from ..serialization import Codec
+from .callback import CallbackOperation
+from .child import ChildContext
+from .outcomes import RawText, read_result, recorded
+from .step import Step
+
+
+class _Nothing:
+    """A submitter's return value is of no use, so it is not stored and cannot fail the step."""
+
+    def encode(self, value: object) -> str:
+        return "null"
+
+    def decode(self, text: str) -> None:
+        return None
+
+
+def wait_for_callback(
+    scope: Scope,
+    name: str | None,
+    token: CancellationToken | None,
+    submitter: Body,
+    args: tuple[Any, ...],
+    codec: Codec,
+    *,
+    timeouts: dict[str, int],
+    retry: RetryPolicy,
+) -> Coroutine[Any, Any, Any]:
+    async def submit_and_wait(context: ChildContext, _token: CancellationToken) -> Any:
+        inner = require_scope(context.invocation, "ctx.wait_for_callback()")
+        operation = CallbackOperation(inner, None, None, timeouts)
+        operation.label = f"callback of the {context}"
+        callback = await operation.create(RawText())
+        step = Step(inner, None, None, submitter, args, _Nothing(), retry, leading=(callback.id,))
+        step.label = f"submitter of the {context}"
+        try:
+            await step.result()
+        except OperationCanceledError:
+            raise
+        except Exception as error:
+            failure = CallbackSubmitterError(f"The {step} failed: {error}", error_type=type(error).__name__)
+            raise recorded(step, failure) from error
+        return await callback.result()
+
+    # The context stores the answer as it was sent, so that it is decoded only by the declared type.
+    context = ChildContext(scope, "WaitForCallback", name, token, submit_and_wait, RawText())
+
+    async def answer() -> Any:
+        return read_result(context, codec, await context.result())
+
+    return answer()

@@ -1,0 +1,116 @@
+"""Operations as the service reports them, and updates as it takes them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any, Final
+
+from .limits import NAME_CHARACTERS
+
+ErrorObject = dict[str, Any]
+
+STARTED: Final = "STARTED"
+PENDING: Final = "PENDING"
+READY: Final = "READY"
+SUCCEEDED: Final = "SUCCEEDED"
+FAILED: Final = "FAILED"
+CANCELLED: Final = "CANCELLED"
+TIMED_OUT: Final = "TIMED_OUT"
+STOPPED: Final = "STOPPED"
+OUTCOMES: Final = frozenset({SUCCEEDED, FAILED, TIMED_OUT, STOPPED})
+"""The final statuses that workflow code is told of. CANCELLED only tidies up a wait that it had left already."""
+
+_DETAILS = {
+    "STEP": "StepDetails",
+    "CONTEXT": "ContextDetails",
+    "WAIT": "WaitDetails",
+    "CALLBACK": "CallbackDetails",
+    "CHAINED_INVOKE": "ChainedInvokeDetails",
+    "EXECUTION": "ExecutionDetails",
+}
+_NO_DETAILS: dict[str, Any] = {}
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+MILLISECONDS: Final = 1
+"""The unit of timestamps in an invocation's event."""
+SECONDS: Final = 1000
+"""The unit of timestamps in API replies."""
+
+
+def to_ms(timestamp: float, unit: int = SECONDS) -> int:
+    # A float may fall a hair short of the millisecond that it stands for.
+    return int(timestamp * unit + 0.001)
+
+
+class Record:
+    """One operation's state in history. Times are epoch milliseconds."""
+
+    __slots__ = ("_details", "_unit", "end_ms", "id", "name", "parent_id", "start_ms", "status", "subtype", "type")
+
+    def __init__(self, wire: dict[str, Any], unit: int) -> None:
+        self.id: str = wire["Id"]
+        self.type: str = wire["Type"]
+        self.status: str = wire["Status"]
+        self.subtype: str | None = wire.get("SubType")
+        self.name: str | None = wire.get("Name")
+        self.parent_id: str | None = wire.get("ParentId")
+        self.start_ms = to_ms(wire["StartTimestamp"], unit)
+        end = wire.get("EndTimestamp")
+        self.end_ms = self.start_ms if end is None else to_ms(end, unit)
+        self._details: dict[str, Any] = wire.get(_DETAILS.get(self.type, "")) or _NO_DETAILS
+        self._unit = unit
+
+    @property
+    def result(self) -> str:
+        """The service may leave out an empty payload."""
+        return self._details.get("Result") or ""
+
+    @property
+    def input(self) -> str:
+        return self._details.get("InputPayload") or ""
+
+    @property
+    def error(self) -> ErrorObject:
+        return self._details.get("Error") or {}
+
+    @property
+    def attempts(self) -> int:
+        """How many attempts have finished."""
+        return self._details.get("Attempt") or 0
+
+    @property
+    def callback_id(self) -> str:
+        return self._details.get("CallbackId") or ""
+
+    @property
+    def replay_children(self) -> bool:
+        return bool(self._details.get("ReplayChildren"))
+
+    @property
+    def due_ms(self) -> int | None:
+        """When a wait or a retry delay ends."""
+        due = self._details.get("ScheduledEndTimestamp") or self._details.get("NextAttemptTimestamp")
+        return None if due is None else to_ms(due, self._unit)
+
+
+def encode_update(update: dict[str, Any]) -> bytes:
+    # A lone surrogate becomes its JSON escape.
+    return _encode(update).encode("utf-8", "backslashreplace")
+
+
+def checkpoint_request(checkpoint_token: str, client_token: str, updates: list[bytes]) -> bytes:
+    head = encode_update({"CheckpointToken": checkpoint_token, "ClientToken": client_token})
+    return b'%s,"Updates":[%s]}' % (head[:-1], b",".join(updates))
+
+
+def wire_name(name: str | None) -> str | None:
+    """Escapes and shortens a name to the printable ASCII that the service takes. Different names stay different."""
+    if not name:
+        return None
+    if not (name.isascii() and name.isprintable()):
+        name = "".join(char if " " <= char <= "~" else char.encode("unicode_escape").decode() for char in name)
+    if len(name) > NAME_CHARACTERS:
+        suffix = "~" + hashlib.blake2b(name.encode(), digest_size=6).hexdigest()
+        name = name[: NAME_CHARACTERS - len(suffix)] + suffix
+    return name

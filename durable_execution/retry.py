@@ -1,0 +1,66 @@
+"""Retry policies."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from .durations import Duration, to_seconds
+
+_DEFAULT_MAX_DELAY = 60
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Exponential back-off. `attempts` counts the first one, and only errors of the `on` classes are retried.
+
+    `max_delay` defaults to 60 s, or to `delay` if that is longer. Jitter draws each delay between zero and its full
+    length. The service rounds a delay up to whole seconds.
+    """
+
+    attempts: int = 6
+    delay: Duration = 5
+    max_delay: Duration | None = None
+    factor: float = 2
+    jitter: bool = True
+    on: type[Exception] | tuple[type[Exception], ...] = Exception
+
+    NEVER: ClassVar[Retry]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.attempts, int) or isinstance(self.attempts, bool) or self.attempts < 1:
+            raise ValueError(f"Retry attempts must be a whole number of 1 or more, not {self.attempts!r}.")
+        to_seconds(self.delay, "Retry delay")
+        if self.max_delay is not None:
+            to_seconds(self.max_delay, "Retry max_delay")
+        if not isinstance(self.factor, int | float) or not self.factor >= 1:
+            raise ValueError(f"Retry factor must be a number of 1 or more, not {self.factor!r}.")
+        classes = self.on if isinstance(self.on, tuple) else (self.on,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in classes):
+            raise TypeError(
+                f"Retry on= takes an exception class or a tuple of them, not {self.on!r}. "
+                "For any other rule, pass a function (error, attempt) -> duration | None as retry=."
+            )
+
+    def __call__(self, error: Exception, attempt: int) -> float | None:
+        """The seconds to wait after `attempt` failed with `error`, or None to give up."""
+        return delay_after(self, attempt) if isinstance(error, self.on) else None
+
+
+Retry.NEVER = Retry(attempts=1)
+
+RetryPolicy = Callable[[Exception, int], Duration | None]
+
+
+def delay_after(retry: Retry, attempt: int) -> float | None:
+    if attempt >= retry.attempts:
+        return None
+    first = to_seconds(retry.delay, "delay")
+    longest = max(_DEFAULT_MAX_DELAY, first) if retry.max_delay is None else to_seconds(retry.max_delay, "max_delay")
+    try:
+        delay = min(first * float(retry.factor) ** (attempt - 1), longest)
+    except OverflowError:
+        delay = longest if first else 0
+    return random.uniform(0, delay) if retry.jitter else delay

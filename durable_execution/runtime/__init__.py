@@ -1,0 +1,1 @@
+"""What runs one invocation: the loop, the scheduler, bodies and the checkpointer."""

@@ -1,0 +1,208 @@
+"""Sends updates to the service, one call at a time, and reads what changed from the replies."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..protocol.limits import BATCH_BYTES, BATCH_UPDATES
+from ..protocol.records import SECONDS, Record, checkpoint_request, encode_update
+from ..protocol.transport import Reaction, ServiceError
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+    from .operation import Operation
+
+START_DELAY = 0.025
+"""How long a START waits for company. A quicker step goes out in one call with its result."""
+RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8)
+_TICK = 0.001
+"""The resolution of the service's timestamps."""
+_ENVELOPE_BYTES = 4096
+
+
+class _Entry(NamedTuple):
+    """Updates that must share a batch."""
+
+    updates: list[bytes]
+    size: int
+    id: str
+    stored: Callable[[], None] | None = None
+    operation: Operation | None = None
+    optional: bool = False
+
+
+class Checkpointer:
+    """No token reaches it: work that finished is stored, whatever was cancelled meanwhile."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._loop = invocation.loop
+        self._host = invocation.host
+        self._history = invocation.history
+        self._token = self._history.first_token
+        self._queue: deque[_Entry] = deque()
+        self._urgent = 0
+        """How many queued entries somebody waits for."""
+        self._call_wanted = False
+        self._start_timer: asyncio.TimerHandle | None = None
+        self._sending: asyncio.Task[None] | None = None
+        self.closed = False
+        self.last_reply = self._host.monotonic()
+
+    @property
+    def busy(self) -> bool:
+        return self._sending is not None or self._urgent > 0
+
+    async def load_history(self) -> None:
+        for record in await self._further_pages(self._history.marker):
+            self._history.records[record.id] = record
+
+    def write(
+        self, updates: Sequence[dict[str, Any]], stored: Callable[[], None], operation: Operation | None = None
+    ) -> None:
+        """Sends as soon as possible. `operation` is the one that the updates may complete."""
+        encoded = [encode_update(update) for update in updates]
+        self._queue.append(_Entry(encoded, sum(map(len, encoded)), updates[-1]["Id"], stored, operation))
+        self._urgent += 1
+        self.send_if_due()
+
+    def write_soon(self, update: dict[str, Any]) -> None:
+        encoded = encode_update(update)
+        self._queue.append(_Entry([encoded], len(encoded), update["Id"]))
+        if self._start_timer is None:
+            self._start_timer = self._loop.after(START_DELAY, self._start_timer_fired)
+
+    def write_optional(self, update: dict[str, Any]) -> None:
+        """For an update that the service may refuse. It is batched only with its like, so it sinks nothing else."""
+        encoded = encode_update(update)
+        self._queue.append(_Entry([encoded], len(encoded), update["Id"], optional=True))
+        self.call()
+
+    def call(self) -> None:
+        """Sends all that is queued, or an empty checkpoint, to learn what has changed."""
+        self._call_wanted = True
+        self.send_if_due()
+
+    def flush_starts(self) -> bool:
+        if self._queue:
+            self.call()
+        return bool(self._queue)
+
+    def send_if_due(self) -> None:
+        if self._sending is None and (self._urgent or self._call_wanted) and not self.closed:
+            self._sending = asyncio.Task(self._send(), loop=self._loop, context=self._loop.outside_context())
+
+    async def drain(self) -> None:
+        """Returns when all finished work is stored, or nothing more can be. A START alone is not worth a call."""
+        while True:
+            self._call_wanted = False
+            self.send_if_due()
+            if self._sending is None:
+                return
+            await self._sending
+
+    def _start_timer_fired(self) -> None:
+        self._start_timer = None
+        if self._invocation.termination.reason is None:
+            self.flush_starts()
+
+    async def _send(self) -> None:
+        try:
+            batch = self._take_batch()
+            # Two calls within one timestamp could swap their completions on replay, which takes an order record.
+            pause = self.last_reply + _TICK - self._host.monotonic()
+            if pause > 0 and self._could_tie(batch):
+                await asyncio.sleep(pause)
+            await self._exchange(batch)
+        except ServiceError as error:
+            self.closed = True
+            self._invocation.termination.checkpoint_failed(error)
+        except Exception as error:
+            self.closed = True
+            self._invocation.termination.abort(error)
+        finally:
+            self._sending = None
+            self._loop.poke()
+
+    def _could_tie(self, batch: list[_Entry]) -> bool:
+        could_tie = self._invocation.scheduler.could_tie
+        return any(entry.operation is not None and could_tie(entry.operation) for entry in batch)
+
+    def _take_batch(self) -> list[_Entry]:
+        queue = self._queue
+        batch: list[_Entry] = []
+        count, size = 0, _ENVELOPE_BYTES
+        while queue:
+            entry = queue[0]
+            count += len(entry.updates)
+            size += entry.size + 2
+            if batch and (count > BATCH_UPDATES or size > BATCH_BYTES or entry.optional != batch[0].optional):
+                break
+            batch.append(queue.popleft())
+            self._urgent -= entry.stored is not None
+        if not queue:
+            self._call_wanted = False
+            if self._start_timer is not None:
+                self._start_timer.cancel()
+                self._start_timer = None
+        return batch
+
+    async def _exchange(self, batch: list[_Entry]) -> None:
+        updates = [update for entry in batch for update in entry.updates]
+        # A retry repeats these bytes, so that the service recognises a call whose reply was lost.
+        request = checkpoint_request(self._token, os.urandom(16).hex(), updates)
+        try:
+            reply = await self._call(partial(self._host.transport.checkpoint, self._history.arn, request))
+        except ServiceError as error:
+            if batch and batch[0].optional and error.status == 400 and error.reaction is Reaction.FAIL_EXECUTION:
+                return
+            raise
+        if not (token := reply.get("CheckpointToken")):
+            self.closed = True
+            self._invocation.termination.token_withheld()
+            return
+        self._token = token
+        page = reply.get("NewExecutionState") or {}
+        records = [Record(wire, SECONDS) for wire in page.get("Operations") or ()]
+        if marker := page.get("NextMarker"):
+            records += await self._further_pages(marker)
+        self.last_reply = self._host.monotonic()
+        self._apply(batch, {record.id: record for record in records})
+
+    def _apply(self, batch: list[_Entry], changed: dict[str, Record]) -> None:
+        open_operations = self._invocation.open_operations
+        self._history.records.update(changed)
+        for record in changed.values():
+            if (operation := open_operations.get(record.id)) is not None:
+                operation.record = record
+                operation.advance()
+        for entry in batch:
+            if entry.stored is not None:
+                if entry.operation is not None and entry.id not in changed:
+                    # Going on would run the operation again. The next invocation is given the whole state.
+                    raise ServiceError(0, "IncompleteReply", f"The reply left out the {entry.operation}.")
+                entry.stored()
+
+    async def _further_pages(self, marker: str | None) -> list[Record]:
+        records: list[Record] = []
+        while marker:
+            page = await self._call(partial(self._host.transport.get_state, self._history.arn, self._token, marker))
+            records += [Record(wire, SECONDS) for wire in page.get("Operations") or ()]
+            marker = page.get("NextMarker")
+        return records
+
+    async def _call(self, request: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        for delay in RETRY_DELAYS:
+            try:
+                return await self._host.call(request, alone=self._invocation.is_quiet())
+            except ServiceError as error:
+                if error.reaction is not Reaction.RETRY_CALL:
+                    raise
+            await asyncio.sleep(random.uniform(delay / 2, delay))
+        return await self._host.call(request, alone=self._invocation.is_quiet())

@@ -1,0 +1,55 @@
+"""Errors that explain why a workflow cannot go on."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DurableError
+from .tasks import WorkflowTask
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+
+_LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_SHOWN = 5
+
+
+class DeadlockError(DurableError):
+    """Nothing can wake the workflow. It fails the execution, which would otherwise idle until it timed out."""
+
+
+def deadlock_error(invocation: Invocation) -> DeadlockError:
+    return DeadlockError(
+        f"The workflow is waiting, but no step, wait, callback, invoke or timer is pending. {_awaited(invocation)} "
+        "Have workflow code set what is awaited: a body that did so is skipped on replay."
+    )
+
+
+def busy_loop_error(invocation: Invocation) -> DeadlockError:
+    return DeadlockError(
+        f"Workflow code is looping without ever waiting, so no operation can start or finish. {_awaited(invocation)} "
+        "Await the task instead of polling with asyncio.sleep(0), and do not retry after OperationCanceledError."
+    )
+
+
+def _awaited(invocation: Invocation) -> str:
+    tasks = [task for task in asyncio.all_tasks(invocation.loop) if isinstance(task, WorkflowTask)]
+    places = sorted({place for task in tasks if (place := _place(task))})
+    more = f"; and {len(places) - _SHOWN} more" if len(places) > _SHOWN else ""
+    return f"It is at: {'; '.join(places[:_SHOWN])}{more}."
+
+
+def _place(task: asyncio.Task[Any]) -> str | None:
+    """The innermost line of the user's code in a task, and what that line awaits."""
+    place, awaited = None, None
+    coroutine: Any = task.get_coro()
+    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
+        code = frame.f_code
+        if not code.co_filename.startswith(_LIBRARIES):
+            place, awaited = f"{code.co_name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})", None
+        elif awaited is None:
+            awaited = code.co_qualname
+        coroutine = coroutine.cr_await
+    return place and f"{place} awaiting {awaited or 'a future'}"

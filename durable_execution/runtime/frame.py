@@ -1,0 +1,134 @@
+"""The inside of a context: the handler, a child context or a branch."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+from .scope import SCOPE, Position, Scope
+from .tasks import WorkflowTask
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+    from .operation import Operation
+    from .tokens import WorkflowToken
+
+
+class Frame:
+    """Owns the tasks and operations that a context's body starts."""
+
+    __slots__ = (
+        "_doomed",
+        "_engaged",
+        "_now_ms",
+        "ended",
+        "interrupted",
+        "invocation",
+        "operations",
+        "owner",
+        "parent",
+        "sealed",
+        "task",
+        "tasks",
+    )
+
+    def __init__(self, invocation: Invocation, owner: Operation | None, parent: Frame | None) -> None:
+        self.invocation = invocation
+        self.owner = owner
+        """The CONTEXT that history files this frame's operations under. None at the top level."""
+        self.parent = parent
+        self.task: asyncio.Task[Any] | None = None
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self.operations: dict[Operation, None] = {}
+        """Those not settled yet."""
+        self.interrupted = False
+        self.ended = False
+        """No more operations can be requested."""
+        self.sealed = False
+        """The context is closed in history, so nothing more can be written under it."""
+        self._doomed = False
+        self._engaged = 0
+        self._now_ms: int = 0 if parent is None else parent.now_ms()
+
+    def start(
+        self,
+        body: Coroutine[Any, Any, Any],
+        path: str,
+        token: WorkflowToken,
+        origin: Position | None,
+        done: Callable[[asyncio.Task[Any]], None],
+    ) -> None:
+        scope, context = Scope(self, path, token, origin), copy_context()
+        context.run(SCOPE.set, scope)
+        self.task = WorkflowTask(body, scope, loop=self.invocation.loop, context=context)
+        self.task.add_done_callback(done, context=context)
+
+    def now_ms(self) -> int:
+        """The time of the event that workflow code is reacting to, kept from running backwards."""
+        self._now_ms = max(self._now_ms, self.invocation.scheduler.now_ms)
+        return self._now_ms
+
+    def is_within(self, other: Frame | None) -> bool:
+        frame: Frame | None = self
+        while frame is not None and frame is not other:
+            frame = frame.parent
+        return frame is not None
+
+    def writable(self) -> Frame:
+        """This frame, or else the nearest ancestor with no closed context above it."""
+        nearest = frame = self
+        while frame.parent is not None:
+            if frame.sealed:
+                nearest = frame.parent
+            frame = frame.parent
+        return nearest
+
+    def engage(self) -> None:
+        """Marks an awaited operation or a shield: the frame is not just blocked while it has one."""
+        self._engaged += 1
+
+    def disengage(self) -> None:
+        self._engaged -= 1
+        if self._doomed and not self._engaged:
+            self.doom()
+
+    def doom(self, _reason: str | None = None) -> None:
+        """The token fired. If the operations' errors do not unwind the body, its task is cancelled."""
+        self._doomed = True
+        self.invocation.scheduler.after_cancellations(self._interrupt_if_blocked)
+
+    def _interrupt_if_blocked(self) -> None:
+        if not self._engaged and not self.interrupted:
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        if self.task is not None and self.task.cancel():
+            self.interrupted = True
+
+    def end(self, then: Callable[[], None]) -> None:
+        """Stops what the body left running: only its result may leave a context."""
+        if self.tasks:
+            stop_tasks(self.tasks, lambda: self.end(then))
+            return
+        self.ended = True
+        for operation in list(self.operations):
+            operation.withdraw()
+        then()
+
+
+def stop_tasks(tasks: dict[asyncio.Task[Any], None], then: Callable[[], None]) -> None:
+    """Cancels the tasks that are not unwinding already, and calls `then` when all are done."""
+    remaining = len(tasks)
+
+    def one_done(_: asyncio.Task[Any]) -> None:
+        nonlocal remaining
+        remaining -= 1
+        if not remaining:
+            then()
+
+    for task in list(tasks):
+        if not task.cancelling() and not getattr(task, "protected", False):
+            task.cancel()
+        task.add_done_callback(one_done)

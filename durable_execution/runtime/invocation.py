@@ -1,0 +1,251 @@
+"""One invocation of a durable function: it wires the runtime's parts together and runs them to a reply."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+from collections.abc import Callable
+from contextvars import Context
+from functools import cached_property
+from typing import Any
+
+from ..cancellation import CancellationToken, TerminationReason, is_cancellation, make_trigger, running_loop, unfold
+from ..errors import NonDeterminismError
+from ..protocol.limits import REPLY_BYTES
+from ..protocol.records import Record
+from ..protocol.transport import ServiceError
+from . import teardown
+from .bodies import Bodies
+from .checkpointer import Checkpointer
+from .diagnosis import busy_loop_error
+from .frame import Frame
+from .history import History
+from .host import Host
+from .log import ExecutionLogger
+from .loop import WorkflowLoop
+from .operation import Operation
+from .options import Options
+from .scheduler import Scheduler
+from .scope import Scope, digest
+from .stale_waits import StaleWaits
+from .suspension import Suspender
+from .termination import InvocationRetry, Reply, TerminationManager, failure
+from .timers import Timers
+from .tokens import Link, make_source_trigger
+
+_THREAD_HOLD_SECONDS = 1.0
+_LEFTOVER_SECONDS = 0.5
+_KILL_SECONDS = 0.1
+
+
+class Invocation:
+    scheduler: Scheduler
+    execution: Record
+    """The EXECUTION operation. Like the scheduler, it exists once history is loaded."""
+
+    def __init__(self, history: History, lambda_context: Any, host: Host, options: Options) -> None:
+        self.history = history
+        self.lambda_context = lambda_context
+        self.host = host
+        self.options = options
+        self.cancel_grace = options.cancel_grace
+        self.sequence = itertools.count()
+        self.open_operations: dict[str, Operation] = {}
+        """The requested operations whose records can still change."""
+        self.recorded_failures: dict[int, BaseException] = {}
+        """The errors raised from history, by identity."""
+        self.thread_jobs = 0
+        self._ignored_cancellations = 0
+        self._warned: set[str] = set()
+        self.loop = WorkflowLoop(host, self)
+        self.termination = TerminationManager(self, lambda: teardown.cancel_workflow_tasks(self.loop))
+        self.checkpointer = Checkpointer(self)
+        self.suspender = Suspender(self)
+        self.stale_waits = StaleWaits(self)
+        self.timers = Timers(self)
+        self.bodies = Bodies()
+        self.root = Frame(self, None, None)
+
+    def run(self, start_workflow: Callable[[Invocation], None]) -> Reply:
+        loop = self.loop
+        loop.set_exception_handler(self._on_loop_exception)
+        try:
+            loop.run_until_complete(asyncio.Task(self._run(start_workflow), loop=loop, context=loop.outside_context()))
+        finally:
+            self.termination.resolve(TerminationReason.WORKFLOW_FAULT, {})  # after SystemExit in workflow code
+            teardown.close_stubborn_tasks(loop)
+            loop.close()
+            self.host.close()
+        if isinstance(self.termination.ending, BaseException):
+            raise self.termination.ending
+        return self.termination.ending
+
+    async def _run(self, start_workflow: Callable[[Invocation], None]) -> None:
+        termination = self.termination
+        try:
+            await self.checkpointer.load_history()
+        except ServiceError as error:
+            termination.checkpoint_failed(error)
+            return
+        self.execution = self.history.loaded()
+        self.scheduler = Scheduler(self, self.execution.start_ms)
+        self.host.watch(self._kill)
+        make_trigger.set(make_source_trigger)
+        self._watch_deadline()
+        if termination.reason is None:
+            start_workflow(self)
+        await termination.resolved
+        await teardown.unwind_workflow(self.loop)
+        await self.bodies.stopped()
+        await self.checkpointer.drain()
+        await self._finish_reply()
+        await teardown.stop_other_tasks(self.loop, min(self.cancel_grace, _LEFTOVER_SECONDS))
+
+    async def _finish_reply(self) -> None:
+        termination, reply = self.termination, self.termination.ending
+        if isinstance(reply, BaseException) or self.checkpointer.closed:
+            return
+        if reply["Status"] == "PENDING":
+            if self.suspender.missed_wake_up():
+                termination.abort(InvocationRetry("An operation finished during suspension: Lambda must invoke again."))
+        elif len(result := reply.get("Result", "")) > REPLY_BYTES // 16 and len(json.dumps(reply)) > REPLY_BYTES:
+            update = {"Id": digest("result"), "Type": "EXECUTION", "Action": "SUCCEED", "Payload": result}
+            termination.ending = {"Status": "SUCCEEDED", "Result": ""}
+            termination.closing = True
+            self.checkpointer.write([update], lambda: None)
+            await self.checkpointer.drain()
+
+    def _watch_deadline(self) -> None:
+        if (margin := self.options.deadline_margin) is None:
+            return
+        remaining = self.lambda_context.get_remaining_time_in_millis() / 1000
+        if remaining <= margin:
+            self.fault(
+                ValueError(
+                    f"deadline_margin is {margin:g} s, but this invocation has only {remaining:g} s, so no work "
+                    "could ever run. Lower deadline_margin or raise the function's timeout."
+                )
+            )
+            return
+
+        def give_way() -> None:
+            if self.termination.reason is None:
+                self.cancel_grace = min(self.cancel_grace, margin / 2)  # the other half is for the last flush
+                retry = InvocationRetry("The function's timeout is near: Lambda must invoke again.")
+                self.termination.resolve(TerminationReason.DEADLINE, retry)
+            self.loop.after(margin / 2, self._abandon_bodies)
+
+        self.loop.after(remaining - margin, give_way)
+
+    def _abandon_bodies(self) -> None:
+        for attempt in list(self.bodies.running):
+            attempt.abandon()
+
+    def _kill(self, error: Exception) -> None:
+        self.checkpointer.closed = True
+        self.termination.abort(error)
+        self.loop.after(_KILL_SECONDS, self._abandon_bodies)
+
+    # Faults.
+
+    def fault(self, error: Exception) -> Exception:
+        """Fails the execution, whatever workflow code does with `error`. Any thread may call it."""
+
+        def fail() -> None:
+            self.termination.resolve(TerminationReason.WORKFLOW_FAULT, failure(error))
+
+        if running_loop() is self.loop:
+            fail()
+        else:
+            self.loop.defer(fail)
+        return error
+
+    def crash(self, error: BaseException) -> None:
+        """Ends the invocation, but not the execution."""
+        self.termination.resolve(TerminationReason.WORKFLOW_FAULT, error)
+
+    def is_fatal(self, error: BaseException) -> bool:
+        """Acts on an error that is about the whole invocation, and so must not be recorded for one operation."""
+        for part in unfold(error):
+            if isinstance(part, NonDeterminismError):
+                self.fault(part)
+                return True
+        if isinstance(error, Exception | asyncio.CancelledError):
+            return False
+        if isinstance(error, BaseExceptionGroup) and not error.split((Exception, asyncio.CancelledError))[1]:
+            return False
+        self.crash(error)  # SystemExit and its like
+        return True
+
+    def _on_loop_exception(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        # A task's error is not "never retrieved" if a later invocation will replay it and await it.
+        if self.termination.reason in (None, TerminationReason.HANDLER_FINISHED) or "future" not in context:
+            error = context.get("exception")
+            if error is None or not is_cancellation(error):
+                loop.default_exception_handler(context)
+
+    # What operations use.
+
+    @cached_property
+    def log(self) -> ExecutionLogger:
+        return ExecutionLogger(self)
+
+    def link(self, operation: Operation, token: CancellationToken) -> Link:
+        return Link(operation.position, (operation.token, token))
+
+    def unique(self, path: str) -> str:
+        """32 hex digits that are the same on every replay, and different in every execution."""
+        return digest(f"{self.execution.id}:{path}")
+
+    def is_quiet(self) -> bool:
+        return not self.loop.other_tasks and not self.loop.thread_jobs
+
+    def count_ignored_cancellation(self, operation: Operation) -> None:
+        self._ignored_cancellations += 1
+        ExecutionLogger(self, operation).info(
+            "Cancellation ignored: the %s returned after its token fired, and its result stands.",
+            operation,
+            extra={"cancellationsIgnored": self._ignored_cancellations},
+        )
+
+    def warn_not_durable(self, what: str) -> None:
+        if what not in self._warned:
+            self._warned.add(what)
+            self.log.warning("Workflow code uses %s, which is not durable and runs on every replay. Use a step.", what)
+
+    # What the loop uses.
+
+    def on_idle(self) -> bool:
+        if self.termination.reason is not None:
+            return False
+        if self.scheduler.act():
+            return True
+        self.checkpointer.send_if_due()
+        self.suspender.review()
+        return False
+
+    def on_spin(self) -> None:
+        self.fault(busy_loop_error(self))
+
+    def on_thread(self, job: asyncio.Future[Any]) -> None:
+        """Holds events back for a moment, so that a quick job ends at the same point on every replay."""
+        self.warn_not_durable("a thread")
+        self.thread_jobs += 1
+        self.scheduler.hold(job)
+        limit = self.loop.after(_THREAD_HOLD_SECONDS, lambda: self.scheduler.release(job))
+
+        def done(_: object) -> None:
+            self.thread_jobs -= 1
+            limit.cancel()
+            self.scheduler.release(job)
+
+        job.add_done_callback(done)
+
+    def workflow_time(self, scope: Scope) -> float:
+        return (scope.frame.now_ms() - self.execution.start_ms) / 1000
+
+    def set_timer(
+        self, scope: Scope, when: float, callback: Callable[..., object], args: tuple[Any, ...], context: Context | None
+    ) -> asyncio.TimerHandle:
+        return self.timers.set(when - self.workflow_time(scope), when, callback, args, context)

@@ -1,0 +1,293 @@
+"""What every operation shares: an id, a token, and the way from request to outcome."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ..errors import NonDeterminismError, OperationCanceledError
+from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
+from .ordering import OURS
+from .scope import OPERATION, Position, Scope, digest, path_of
+
+if TYPE_CHECKING:
+    from ..cancellation import CancellationToken, TerminationReason
+    from .frame import Frame
+    from .tokens import Link
+
+
+class Operation:
+    """One durable call. The first run and a replay take the same path; they differ only in `record`.
+
+    It is *settled* once workflow code has been given its outcome or has stopped waiting for it.
+    """
+
+    type: ClassVar[str]
+    rank: int = OURS
+    suspends_for: ClassVar[TerminationReason]
+    has_body: ClassVar[bool] = False
+    """A body's recorded outcome stands even under a fired token. Without a body, whichever is first wins."""
+
+    label: str | None = None
+    """What messages call it, if not its kind and name."""
+    inside: Frame | None = None
+    link: Link | None = None
+    requested_at = 0
+    settled = False
+    cancelled = False
+    _busy = 0
+    _announced = False
+    _completed = False
+    _launch_due = False
+    _doomed = False
+    _waiter: asyncio.Future[None] | None = None
+
+    def __init__(
+        self,
+        scope: Scope,
+        subtype: str,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        *,
+        position: Position | None = None,
+        path: str | None = None,
+    ) -> None:
+        self.invocation = invocation = scope.invocation
+        self.frame = scope.frame
+        self.position = position or scope.take(OPERATION)
+        self.id = digest(path or path_of(self.position))
+        self.sequence = next(invocation.sequence)
+        self.subtype = subtype
+        self.name = name
+        self.token = scope.token
+        self._callers_token = token
+        self.record = record = invocation.history.records.get(self.id)
+        if record is not None and not self.matches(record):
+            raise invocation.fault(
+                NonDeterminismError(
+                    f"The workflow asked for the {self}, but history has the {describe(record.subtype, record.name)} "
+                    "at that position. Workflow code must make the same calls on every replay: move anything that can "
+                    "vary into a step, and let running executions finish on the version that they started on."
+                )
+            )
+
+    def __str__(self) -> str:
+        return self.label or describe(self.subtype, self.name)
+
+    # What differs between operations.
+
+    def matches(self, record: Record) -> bool:
+        return (
+            record.type == self.type
+            and record.subtype == self.subtype
+            and (record.name == self.name or (record.name or None) == wire_name(self.name))
+        )
+
+    def completed_at(self, record: Record) -> int | None:
+        """When the awaited event happened, if it has."""
+        return record.end_ms if record.status in OUTCOMES else None
+
+    def is_with_service(self) -> bool:
+        """Whether only the service can move the operation on."""
+        return self.record is not None and self.record.status == STARTED
+
+    def launch(self) -> None:
+        """Starts what history does not hold yet."""
+        raise NotImplementedError
+
+    def on_left_open(self) -> None:
+        """Workflow code no longer waits for the operation, which is unfinished."""
+
+    def is_news(self) -> bool:
+        return self.record is not None and self.invocation.history.is_news(self.record)
+
+    @property
+    def event_name(self) -> str:
+        """What an order record calls the awaited event."""
+        return self.id
+
+    # Workflow code's side.
+
+    async def outcome(self) -> Record:
+        """Requests the operation and returns its final record, or raises `OperationCanceledError`."""
+        self.request()
+        self.frame.engage()
+        try:
+            await self.settlement()
+        except asyncio.CancelledError:
+            self.withdraw()
+            raise
+        finally:
+            self.frame.disengage()
+        return self.final_record()
+
+    def settlement(self) -> asyncio.Future[None]:
+        self._waiter = self.invocation.loop.create_future()
+        return self._waiter
+
+    def final_record(self) -> Record:
+        if self.cancelled or self.record is None:
+            raise OperationCanceledError(self.token.seen.reason)
+        return self.record
+
+    def request(self) -> None:
+        invocation = self.invocation
+        if invocation.termination.reason is not None:
+            return  # it never settles, and the teardown cancels whoever waits
+        if self.frame.ended:
+            raise invocation.fault(
+                NonDeterminismError(
+                    f"The context that created the {self} ended before it was awaited. Only a result can leave a child "
+                    "context: await the operation inside it."
+                )
+            )
+        if self._callers_token is not None:
+            self.link = invocation.link(self, self._callers_token)
+            self.token = self.link.token
+        if self.record is not None:
+            invocation.timers.anchor(self.record.start_ms)
+        self.frame.operations[self] = None
+        self.expect()
+        if not (self._completed and self.has_body):
+            self.token.seen.listen(self.on_token)
+
+    def expect(self) -> None:
+        """Enters the awaited event into the delivery order."""
+        self.requested_at = len(self.invocation.scheduler.order.delivered)
+        self._completed = False
+        self.advance(live=False)
+        if not self._completed:
+            self.invocation.open_operations[self.id] = self
+
+    def withdraw(self) -> None:
+        """Workflow code stopped waiting. A replay will do so again, so nothing is written."""
+        if not self.settled and self.invocation.termination.reason is None:
+            self.cancelled = True
+            self._settle()
+            self.advance()
+
+    # The scheduler's side.
+
+    def advance(self, *, live: bool = True) -> None:
+        """Acts on the operation's state. Called after anything that may have changed it."""
+        if self._busy or self._completed:
+            return
+        invocation = self.invocation
+        if self.record is not None and (end_ms := self.completed_at(self.record)) is not None:
+            self._completed = True
+            if live:
+                invocation.open_operations.pop(self.id, None)
+                invocation.suspender.remove(self)
+            invocation.scheduler.complete(self, end_ms, live=live)
+        elif self.settled:
+            self.on_left_open()
+        elif self._doomed:
+            invocation.scheduler.preempt(self)
+        elif self.is_with_service():
+            self.on_with_service()
+        elif not self._launch_due:
+            invocation.suspender.remove(self)
+            self._launch_due = True
+            invocation.scheduler.when_live(self._launch)
+
+    def on_with_service(self) -> None:
+        self.invocation.suspender.add(self)
+
+    def _launch(self) -> None:
+        self._launch_due = False
+        # A token can signal before workflow code sees it. The operation then rests until it does.
+        if self.settled or self._completed or self._busy or self.token.signalled:
+            return
+        if self.frame.writable() is not self.frame:
+            self.invocation.fault(
+                NonDeterminismError(
+                    f"The replay of a finished context reached the {self}, which its history lacks. "
+                    "Workflow code must make the same calls on every replay."
+                )
+            )
+        else:
+            self.launch()
+
+    def on_token(self, _reason: str | None) -> None:
+        self._doomed = True
+        if not self.has_body:
+            self.invocation.scheduler.preempt(self)
+        elif self._busy:
+            # Whether it ends cancelled or finished must be in history before anything else is seen.
+            self.invocation.scheduler.hold(self)
+        else:
+            self.advance()
+
+    def deliver(self) -> None:
+        self._settle()
+
+    def deliver_unrecorded(self) -> None:
+        self.cancelled = True
+        self._settle()
+        self.advance()
+
+    def _settle(self) -> None:
+        self.settled = True
+        self.frame.operations.pop(self, None)
+        self.token.seen.forget(self.on_token)
+        if not self._completed:
+            self.invocation.suspender.remove(self)
+        if self.link is not None:
+            self.link.close()
+        self.wake()
+
+    def wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    # Writing.
+
+    def begin_work(self) -> None:
+        self._busy += 1
+
+    def end_work(self) -> None:
+        self._busy -= 1
+        if not self._busy:
+            self.advance()
+            self.invocation.scheduler.release(self)
+
+    def update(self, action: str, **fields: Any) -> dict[str, Any]:
+        update = {"Id": self.id, "Type": self.type, "SubType": self.subtype, "Action": action, **fields}
+        if name := wire_name(self.name):
+            update["Name"] = name
+        if (parent := self.frame.owner) is not None:
+            parent.announce()
+            update["ParentId"] = parent.id
+        return update
+
+    def write(self, *updates: dict[str, Any]) -> None:
+        """Stores the updates in one batch. The operation moves on when they are acknowledged."""
+        self.begin_work()
+        self.invocation.checkpointer.write(updates, self.end_work, self)
+
+    def announce(self) -> None:
+        """Makes sure of a first START, which need not be stored before going on."""
+        if self.record is None and not self._announced:
+            self._announced = True
+            self.invocation.checkpointer.write_soon(self.update("START"))
+
+
+def describe(subtype: str | None, name: str | None) -> str:
+    kind = _KINDS.get(subtype or "", subtype or "operation")
+    return f"{kind} {name!r}" if name else f"unnamed {kind}"
+
+
+_KINDS = {
+    "Step": "step",
+    "Wait": "wait",
+    "Timer": "timer",
+    "Callback": "callback",
+    "ChainedInvoke": "invoke",
+    "RunInChildContext": "child context",
+    "WaitForCallback": "wait_for_callback",
+    "WaitForCondition": "wait_for_condition",
+    "Map": "map",
+    "MapIteration": "map item",
+    "Parallel": "parallel",
+    "ParallelBranch": "branch",
+}

@@ -1,0 +1,70 @@
+"""The order of completions, which history alone must determine."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Final
+
+from ..protocol.records import SUCCEEDED, Record
+
+if TYPE_CHECKING:
+    from .frame import Frame
+    from .operation import Operation
+
+Key = tuple[int, int, int]
+"""End time in milliseconds, rank, and the order in which workflow code created the operations."""
+
+# Ranks settle ties. The service can end something just after one of our calls, but within its millisecond.
+CANCELLATION: Final = 0
+OURS: Final = 1
+SERVICE: Final = 2
+_REORDERED: Final = 3
+
+ORDER_SUBTYPE: Final = "Order"
+
+
+class DeliveryOrder:
+    """Gives each completion its key, and notices one that arrives after its turn."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._moved: dict[str, Key] = {}
+        for record in records:
+            if record.subtype == ORDER_SUBTYPE and record.status == SUCCEEDED:
+                moved = json.loads(record.result)
+                self._moved[moved["event"]] = (moved["ms"], _REORDERED, moved["turn"])
+        self._turn = max((turn for _, _, turn in self._moved.values()), default=0)
+        self._newest_ms = 0
+        self.delivered: list[tuple[int, Key, Frame]] = []
+        """Each delivery, with the newest time delivered up to then."""
+
+    def key(self, operation: Operation, end_ms: int) -> Key:
+        if self._moved and (moved := self._moved.get(operation.event_name)):
+            return moved
+        return end_ms, operation.rank, operation.sequence
+
+    def note(self, operation: Operation, key: Key) -> None:
+        if key[0] > self._newest_ms:
+            self._newest_ms = key[0]
+        self.delivered.append((self._newest_ms, key, operation.frame))
+
+    def is_late(self, operation: Operation, key: Key) -> bool:
+        """Whether a replay would deliver this before something that workflow code has seen without it."""
+        for index in range(len(self.delivered) - 1, operation.requested_at - 1, -1):
+            newest_ms, other, frame = self.delivered[index]
+            if newest_ms < key[0]:
+                break
+            # A context's own children do not count: a replay that knows its outcome skips them.
+            if other > key and not frame.is_within(operation.inside):
+                return True
+        return False
+
+    def could_tie(self, operation: Operation) -> bool:
+        """Whether ending in the millisecond of the newest delivery might make the operation late."""
+        return self.is_late(operation, (self._newest_ms, CANCELLATION - 1, 0))
+
+    def move_last(self, operation: Operation) -> tuple[Key, str]:
+        """A key after everything delivered, and the payload of the order record that fixes it."""
+        self._turn += 1
+        payload = json.dumps({"event": operation.event_name, "ms": self._newest_ms, "turn": self._turn})
+        return (self._newest_ms, _REORDERED, self._turn), payload

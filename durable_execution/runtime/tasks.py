@@ -1,0 +1,63 @@
+"""Gives each task that workflow code creates a position of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import zlib
+from collections.abc import Coroutine
+from contextvars import Context, copy_context
+from types import FrameType
+from typing import Any
+
+from .scope import SCOPE, Scope
+
+_ASYNCIO_TASKS = vars(asyncio.tasks)
+_AS_COMPLETED = ("as_completed", "_AsCompletedIterator.__init__")
+_WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
+
+
+class WorkflowTask(asyncio.Task[Any]):
+    """Hashes by position, so that sets of tasks, as `asyncio.wait` returns, iterate alike on every run."""
+
+    protected = False
+    """Whether the context that owns it lets it finish instead of cancelling it."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], scope: Scope, **options: Any) -> None:
+        self._hash = zlib.crc32(scope.path.encode())
+        super().__init__(coroutine, **options)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def create_workflow_task(
+    coroutine: Coroutine[Any, Any, Any], parent: Scope, caller: FrameType | None, options: dict[str, Any]
+) -> WorkflowTask:
+    creator = _asyncio_function(caller)
+    # Later Pythons run wait_for's coroutine in the caller's task. Sharing the scope makes the ids agree.
+    scope = parent if creator == "wait_for" else parent.for_task(fixed=creator is None)
+    given: Context | None = options.pop("context", None)
+    context = copy_context() if given is None else given.copy()
+    context.run(SCOPE.set, scope)
+    task = WorkflowTask(coroutine, scope, loop=parent.invocation.loop, context=context, **options)
+    blocks = parent.blocks
+
+    def forget(_: object) -> None:
+        for block in blocks:
+            del block[task]
+
+    for block in blocks:
+        block[task] = None
+    task.add_done_callback(forget)
+    return task
+
+
+def _asyncio_function(frame: FrameType | None) -> str | None:
+    """Names the asyncio function behind a new task, if it is one that needs special treatment."""
+    while frame is not None and frame.f_globals is _ASYNCIO_TASKS:
+        name = frame.f_code.co_qualname
+        if name in _AS_COMPLETED or (name == "wait_for" and _WAIT_FOR_MAKES_A_TASK):
+            return name
+        frame = frame.f_back
+    return None

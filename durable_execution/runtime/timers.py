@@ -1,0 +1,127 @@
+"""Durable timers: what `asyncio.sleep`, `timeout`, `wait_for` and `cancel_after` become in workflow code."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from ..cancellation import TerminationReason
+from ..durations import whole_seconds
+from ..protocol.limits import DELAY_SECONDS
+from ..protocol.records import Record
+from .notes import write_note
+from .operation import Operation
+from .ordering import OURS, SERVICE
+from .scope import TIMER, Scope, require_scope
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+
+HOLD_MS = 500
+"""A timer with less than this left keeps the invocation open, as a WAIT takes a second at least."""
+
+
+class Timers:
+    """The timers that this process is counting down."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self.running: dict[Timer, asyncio.TimerHandle] = {}
+        self._unanchored: list[Timer] = []
+
+    def set(
+        self, delay: float, when: float, callback: Callable[..., object], args: tuple[Any, ...], context: Context | None
+    ) -> asyncio.TimerHandle:
+        handle = _Handle(when, callback, args, self._invocation.loop, context)
+        handle.timer = None
+        if delay != math.inf:
+            scope = require_scope(self._invocation, "asyncio.sleep() or a timeout")
+            handle.timer = timer = Timer(scope, round(min(max(delay, 0), DELAY_SECONDS) * 1000), handle)
+            timer.request()
+            if timer.record is None and self._invocation.scheduler.replaying:
+                self._unanchored.append(timer)
+        return handle
+
+    def anchor(self, start_ms: int) -> None:
+        """Workflow code reached a recorded operation, so the timers before it were first set no later than its start.
+
+        Without this, a crash would give each of them its full duration again.
+        """
+        while self._unanchored:
+            timer = self._unanchored.pop()
+            timer.set_ms = min(timer.set_ms, start_ms)
+
+    def any_imminent(self) -> bool:
+        return any(timer.remaining_ms() < HOLD_MS for timer in self.running)
+
+    def hand_over(self) -> None:
+        """Turns every timer into a WAIT, so that the invocation can end."""
+        for timer in list(self.running):
+            timer.hand_over()
+
+
+class Timer(Operation):
+    """Costs nothing if cancelled in time. History has it as a STEP if it fired here, or as a WAIT."""
+
+    type = "WAIT"
+    suspends_for = TerminationReason.WAIT_SCHEDULED
+
+    def __init__(self, scope: Scope, delay_ms: int, handle: asyncio.TimerHandle) -> None:
+        super().__init__(scope, "Timer", position=scope.take(TIMER))
+        self.rank = SERVICE if self.record is not None and self.record.type == "WAIT" else OURS
+        self.set_ms = self.invocation.host.epoch_ms()
+        self._delay_ms = delay_ms
+        self._handle = handle
+        self.token = self.invocation.termination.token  # a timer stops when its task does
+
+    def matches(self, record: Record) -> bool:
+        return record.subtype == self.subtype
+
+    def remaining_ms(self) -> int:
+        return self.set_ms + self._delay_ms - self.invocation.host.epoch_ms()
+
+    def launch(self) -> None:
+        if self.record is None:
+            self.invocation.timers.running[self] = self.invocation.loop.after(self.remaining_ms() / 1000, self._fire)
+
+    def _fire(self) -> None:
+        self._stop()
+        if self.invocation.termination.reason is None:
+            self.begin_work()
+            write_note(self.frame, self.id, self.subtype, "null", self.end_work, self)
+
+    def hand_over(self) -> None:
+        self._stop()
+        self.rank = SERVICE
+        self.write(self.update("START", WaitOptions={"WaitSeconds": whole_seconds(self.remaining_ms() / 1000)}))
+
+    def _stop(self) -> None:
+        if countdown := self.invocation.timers.running.pop(self, None):
+            countdown.cancel()
+
+    def on_with_service(self) -> None:
+        self.invocation.suspender.add(self, starts_grace=False)
+
+    def on_left_open(self) -> None:
+        self._stop()
+        if self.record is None:
+            self.invocation.open_operations.pop(self.id, None)
+        else:
+            self.invocation.stale_waits.add(self)
+
+    def deliver(self) -> None:
+        super().deliver()
+        self.invocation.loop.run_in_workflow(self._handle)
+
+
+class _Handle(asyncio.TimerHandle):
+    __slots__ = ("timer",)
+    timer: Timer | None
+
+    def cancel(self) -> None:
+        super().cancel()
+        if self.timer is not None:
+            self.timer.withdraw()

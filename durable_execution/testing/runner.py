@@ -1,0 +1,130 @@
+"""Starts executions on an embedded service."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from ..durations import Duration, to_seconds, whole_seconds
+from ..handler import DURABLE_MARK
+from ..protocol.limits import DELAY_SECONDS
+from ..protocol.transport import ServiceError
+from ..serialization import UNDECLARED, declared_type, external_codec
+from .crashes import Crash
+from .execution import Execution
+from .sandbox import DurableCall, PlainCall, Platform
+from .world import World
+
+Handler = Callable[..., Any]
+
+_UNDER_TEST = "workflow"
+_FUNCTION_NAME = re.compile(r"(?:.*:function:)?([^:]*)")
+
+
+class LocalRunner:
+    """Runs a handler as Lambda would: every suspension ends the invocation, and the next one replays.
+
+    `functions` maps the names that `ctx.invoke` uses to handlers, durable or plain. With `skip_time`, the clock jumps
+    whenever everything is waiting for it; without, it is real. `latency` is how long each call to the service takes.
+    """
+
+    def __init__(
+        self,
+        handler: Handler,
+        functions: Mapping[str, Handler] | None = None,
+        skip_time: bool = True,
+        *,
+        function_timeout: Duration = 900,
+        execution_timeout: Duration | None = None,
+        latency: Duration = 0,
+    ) -> None:
+        if not _is_durable(handler):
+            raise TypeError(f"LocalRunner needs a handler decorated with @durable_execution, not {handler!r}.")
+        self._handler = handler
+        self._functions = dict(functions or {})
+        for name, function in self._functions.items():
+            if not isinstance(name, str) or not callable(function):
+                raise TypeError(f"functions= maps names to handlers, but has {name!r}: {function!r}.")
+        self._execution_timeout = DELAY_SECONDS
+        if execution_timeout is not None:
+            seconds = to_seconds(execution_timeout, "execution_timeout=", limit=DELAY_SECONDS)
+            self._execution_timeout = whole_seconds(seconds)
+        delay = to_seconds(latency, "latency=")
+        self._world = World(
+            skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
+        )
+        self._world.service.function_exists = lambda name: self._target(name) is not None
+        self._platform = Platform(self._world, to_seconds(function_timeout, "function_timeout="), lambda: delay)
+        self._executions: dict[str, tuple[Handler, str, str | None]] = {}
+
+    async def run(self, payload: Any = None) -> Execution:
+        """Runs an execution to its end. A failed execution is returned too: see its `status` and `error`."""
+        return await self._create(payload).wait()
+
+    async def start(self, payload: Any = None) -> Execution:
+        """Starts an execution, and returns once it has ended or is waiting for something."""
+        return await self._create(payload)._settle()
+
+    def crash(self, *, before: str | None = None, after: str | None = None) -> Self:
+        """Ends one invocation just before or after the named operation's outcome is stored.
+
+        Before, a step's body has run and its result is lost. For a wait, callback or invoke, it is the start.
+        """
+        name = after if before is None else before
+        if not name or (before is not None and after is not None):
+            raise TypeError("crash() takes an operation's name as either before= or after=.")
+        self._platform.interceptors.append(Crash(name, stored=before is None))
+        return self
+
+    async def close(self) -> None:
+        """Ends the invocations that are still running. Needed only if a test leaves a step unfinished."""
+        with self._world.lock:
+            self._world.closed = True
+            for sandbox in self._world.sandboxes:
+                sandbox.kill()
+        await self._world.run_until(lambda: not self._world.sandboxes, skips=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _create(self, payload: Any) -> Execution:
+        text = external_codec(UNDECLARED, None).encode(payload)
+        with self._world.lock:
+            if self._world.closed:
+                raise RuntimeError("This runner is closed. Make a new LocalRunner.")
+            try:
+                arn = self._world.service.start_execution(_UNDER_TEST, text, timeout=self._execution_timeout)
+            except ServiceError as refusal:
+                raise ValueError(f"The service refused the input. {refusal}") from None
+            self._executions[arn] = self._handler, _UNDER_TEST, None
+        return Execution(self._world, arn, external_codec(declared_type(self._handler, "return"), None))
+
+    def _dispatch(self) -> None:
+        service = self._world.service
+        for invoke in service.take_invokes():
+            target, name = self._target(invoke.function), _bare_name(invoke.function)
+            assert target is not None
+            if _is_durable(target):
+                arn = service.start_execution(invoke.function, invoke.payload, synchronous=False, parent=invoke)
+                self._executions[arn] = target, name, invoke.tenant_id
+            else:
+                PlainCall(self._platform, target, invoke, name).start()
+        for arn in service.runnable():
+            handler, name, tenant_id = self._executions[arn]
+            DurableCall(self._platform, handler, service.begin_invocation(arn), name, tenant_id).start()
+
+    def _target(self, function: str) -> Handler | None:
+        return self._functions.get(function) or self._functions.get(_bare_name(function))
+
+
+def _bare_name(function: str) -> str:
+    match = _FUNCTION_NAME.match(function)
+    return match[1] if match else function
+
+
+def _is_durable(handler: object) -> bool:
+    return getattr(handler, DURABLE_MARK, False) is True

@@ -1,0 +1,1 @@
+"""Workflows that show the SDK at work."""

@@ -86,7 +86,13 @@ class ChildContext(Operation):
     def _should_run(self) -> bool:
         if self._completed or self._doomed or self.invocation.termination.reason is not None:
             return False
-        return self.link is None or not self.link.fired_early
+        if self.link is None or not self.link.has_outside_token or self.record is not None:
+            return True
+        if self.link.fired_outside:
+            return False
+        # The START is what tells a replay that the body ran, should that token have fired by then.
+        self.invocation.scheduler.when_live(self.announce)
+        return True
 
     def open_frame(self) -> Frame:
         return Frame(self.invocation, self, self.frame)

@@ -155,6 +155,8 @@ class Operation:
         """Enters the awaited event into the delivery order."""
         self.requested_at = len(self.invocation.scheduler.order.delivered)
         self._completed = False
+        if self.record is not None:  # it may have changed while nothing was expected of it
+            self.record = self.invocation.history.records[self.id]
         self.advance(live=False)
         if not self._completed:
             self.invocation.open_operations[self.id] = self

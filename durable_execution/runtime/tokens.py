@@ -68,16 +68,20 @@ class Link(Trigger):
         self._frame = scope.frame
         self._note: CancelNote | None = None
         if self._linked or position[1] == SOURCE:
-            fired = any(token._signal.fired for token in self._linked)
-            self._note = CancelNote(position, self, early=fired)
+            self._note = CancelNote(position, self)
             self._note.request()
             for token in self._linked:
                 token._signal.listen(self._note.ask)
 
     @property
-    def fired_early(self) -> bool:
-        """Whether an outside token had fired when the link was first made, though workflow code is yet to see it."""
-        return self._note is not None and self._note.early
+    def has_outside_token(self) -> bool:
+        return bool(self._linked)
+
+    @property
+    def fired_outside(self) -> bool:
+        """Whether an outside token has fired, here or in history, though workflow code may be yet to see it."""
+        recorded = self._note is not None and self._note.record is not None
+        return recorded or any(token._signal.fired for token in self._linked)
 
     def cancel(self, reason: str | None) -> None:
         assert self._note is not None
@@ -106,12 +110,11 @@ class CancelNote(Operation):
     type = "STEP"
     rank = CANCELLATION
 
-    def __init__(self, position: Position, link: Link, *, early: bool) -> None:
+    def __init__(self, position: Position, link: Link) -> None:
         super().__init__(position[0], "Cancel", position=position, path=f"{path_of(position)}/cancel")
         self._link = link
         self._context = copy_context()
         self._written = self.record is not None
-        self.early: bool = early if self.record is None else json.loads(self.record.result)["early"]
 
     def ask(self, reason: str | None) -> None:
         """Records the cancel and signals bodies, from any thread."""
@@ -135,7 +138,7 @@ class CancelNote(Operation):
         if not self._written and not self.settled:
             self._written = True
             self.begin_work()
-            payload = json.dumps({"reason": reason and reason[:REASON_CHARACTERS], "early": self.early})
+            payload = json.dumps({"reason": reason and reason[:REASON_CHARACTERS]})
             write_note(self.frame, self.id, self.subtype, payload, self.end_work, self)
 
     def launch(self) -> None:

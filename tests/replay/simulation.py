@@ -5,6 +5,7 @@ For a long run: python -m tests.replay.simulation COUNT [FIRST_SEED]
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import math
 import random
@@ -140,7 +141,7 @@ class Simulation:
             if error and error["ErrorType"] not in ("Runtime.ExitError", "InvocationRetry"):
                 self.problems.append(f"an invocation raised {error}")
         for context, traces in self.traces.items():
-            for earlier, later in zip(traces, traces[1:], strict=False):
+            for earlier, later in itertools.pairwise(traces):
                 if later[: len(earlier)] != earlier:
                     at = next(i for i, entry in enumerate(earlier) if later[i : i + 1] != [entry])
                     self.problems.append(f"context {context!r} saw {earlier[at]}, and on replay {later[at : at + 1]}")

@@ -1,5 +1,6 @@
 """An asyncio SDK for AWS Lambda durable functions."""
 
+from .batch import BatchItem, BatchItemStatus, BatchResult, Branch, Completion, CompletionReason
 from .cancellation import CancellationToken, CancellationTokenSource, TerminationReason
 from .context import DurableContext
 from .errors import (
@@ -20,11 +21,16 @@ from .errors import (
 )
 from .handler import durable_execution
 from .operations.callback import Callback
+from .operations.saga import Saga
 from .operations.step import StepContext
 from .retry import Retry
 from .serialization import Serializer
 
 __all__ = [
+    "BatchItem",
+    "BatchItemStatus",
+    "BatchResult",
+    "Branch",
     "Callback",
     "CallbackError",
     "CallbackHeartbeatError",
@@ -33,6 +39,8 @@ __all__ = [
     "CallbackTimeoutError",
     "CancellationToken",
     "CancellationTokenSource",
+    "Completion",
+    "CompletionReason",
     "ConditionNotMetError",
     "DurableContext",
     "DurableError",
@@ -40,6 +48,7 @@ __all__ = [
     "NonDeterminismError",
     "OperationCanceledError",
     "Retry",
+    "Saga",
     "SerializationError",
     "Serializer",
     "StepContext",

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
+from .batch import BatchResult, Branch, Completion
 from .cancellation import CancellationToken
 from .durations import Duration, to_seconds
 from .operations.arguments import (
@@ -17,13 +19,18 @@ from .operations.arguments import (
     check_plain_function,
     check_policy,
     check_serializer,
+    listed,
     result_codec,
+    retry_policy,
 )
+from .operations.batch import Batch, Job, Rules
 from .operations.callback import Callback, CallbackOperation, answer_codec, callback_timeouts
 from .operations.child import ChildContext, ContextBody
 from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
 from .operations.invoke import Invoke
-from .operations.step import Step, StepContext
+from .operations.saga import Saga
+from .operations.shield import Shield
+from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
 from .protocol.limits import DELAY_SECONDS
@@ -33,16 +40,16 @@ from .runtime.invocation import Invocation
 from .runtime.log import ExecutionLogger
 from .runtime.operation import Operation
 from .runtime.scope import RANDOM, Scope, path_of, require_scope
-from .serialization import UNDECLARED, Codec, Serializer, external_codec
+from .serialization import UNDECLARED, Codec, Serializer, external_codec, stored_codec
 
 if TYPE_CHECKING:
     from uuid import UUID
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_DEFAULT_RETRY = Retry()
 
 
 class _Common(TypedDict, total=False):
@@ -75,6 +82,13 @@ class _InvokeOptions(_Common, total=False):
     tenant_id: str | None
     payload_serializer: Serializer | None
     serializer: Serializer | None
+
+
+class _BatchOptions(_Stored, total=False):
+    item_serializer: Serializer | None
+    max_concurrency: int | None
+    completion: Completion | None
+    flat: bool
 
 
 class DurableContext:
@@ -149,18 +163,20 @@ class DurableContext:
         cut short is not run again. `interrupt` says whether a fired token also raises inside the body: by default
         it does in a coroutine, and does not in a thread.
         """
-        blocking = not check_body(body, ("step", "token"), len(args), "ctx.step()")
-        seconds = None if timeout is None else to_seconds(timeout, "timeout=")
-        return Step(
-            self._scope("ctx.step()", name, token),
-            body_name(body) if name is None else name,
-            token,
-            Body(body, blocking, seconds, interrupt, at_most_once),
+        return plan_step(
+            self._invocation,
+            "ctx.step()",
+            body,
             args,
-            self._codec(body, result_type, serializer),
-            _retry_policy(retry),
+            name=name,
+            token=token,
+            result_type=result_type,
+            serializer=serializer,
+            retry=retry,
+            timeout=timeout,
             at_most_once=at_most_once,
-        ).result()
+            interrupt=interrupt,
+        )(require_scope(self._invocation, "ctx.step()"))
 
     @overload
     def run_in_child_context(
@@ -300,7 +316,7 @@ class DurableContext:
             args,
             answer_codec(result_type, serializer),
             timeouts=callback_timeouts(timeout, heartbeat_timeout),
-            retry=_retry_policy(retry),
+            retry=retry_policy(retry),
         )
 
     def wait_for_condition(
@@ -369,6 +385,114 @@ class DurableContext:
         scope = self._scope("ctx.invoke()", name, token)
         return Invoke(scope, name, token, function, tenant_id).result(payload, sending, reading)
 
+    @overload
+    def parallel(
+        self,
+        branches: Iterable[Callable[[DurableContext, CancellationToken], Awaitable[T]] | Branch[T]],
+        /,
+        **options: Unpack[_BatchOptions],
+    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    @overload
+    def parallel(
+        self,
+        branches: Iterable[Callable[[DurableContext, CancellationToken], Any] | Branch[Any]],
+        /,
+        **options: Unpack[_BatchOptions],
+    ) -> Coroutine[Any, Any, BatchResult[Any]]: ...
+    def parallel(
+        self,
+        branches: Iterable[Any],
+        /,
+        *,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        item_serializer: Serializer | None = None,
+        max_concurrency: int | None = None,
+        completion: Completion | None = None,
+        flat: bool = False,
+    ) -> Coroutine[Any, Any, BatchResult[Any]]:
+        """Runs each branch, a `body(ctx, token)` or a `Branch`, in a child context.
+
+        With no `completion`, the first failure cancels the rest and is raised. A batch that ends early cancels its
+        running branches, waits for them to unwind, and never starts the queued ones. `flat` stores no context for
+        each branch. `result_type` and `item_serializer` are the branches'; `serializer` is the whole result's.
+        """
+        call, jobs = "ctx.parallel()", []
+        check_serializer(item_serializer, "item_serializer=")
+        for index, given in enumerate(listed(branches, call)):
+            branch = given if isinstance(given, Branch) else Branch(given)
+            check_body(branch.body, ("ctx", "token"), len(branch.args), call)
+            check_common(branch.name, branch.token)
+            label = branch.name or body_name(branch.body) or f"parallel-branch-{index}"
+            codec = self._codec(branch.body, result_type, item_serializer)
+            jobs.append(Job(label, _with_context(branch.body, branch.args), codec, branch.token))
+        rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
+        return Batch(self._scope(call, name, token), "Parallel", name, token, jobs, rules, whole).result()
+
+    @overload
+    def map(
+        self,
+        items: Iterable[Item],
+        body: Callable[[DurableContext, CancellationToken, Item], Awaitable[T]],
+        /,
+        *,
+        item_name: Callable[[Item, int], str] | None = None,
+        **options: Unpack[_BatchOptions],
+    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    @overload
+    def map(
+        self,
+        items: Iterable[Item],
+        body: Callable[[DurableContext, CancellationToken, Item], T],
+        /,
+        *,
+        item_name: Callable[[Item, int], str] | None = None,
+        **options: Unpack[_BatchOptions],
+    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    def map(
+        self,
+        items: Iterable[Any],
+        body: Callable[..., Any],
+        /,
+        *,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        item_serializer: Serializer | None = None,
+        max_concurrency: int | None = None,
+        completion: Completion | None = None,
+        flat: bool = False,
+        item_name: Callable[[Any, int], str] | None = None,
+    ) -> Coroutine[Any, Any, BatchResult[Any]]:
+        """Runs `body(ctx, token, item)` for each item, as `parallel` runs its branches.
+
+        The items are read at once, and must be the same on every replay. A set is sorted.
+        """
+        call, jobs = "ctx.map()", []
+        check_body(body, ("ctx", "token", "item"), 0, call)
+        if item_name is not None:
+            check_plain_function(item_name, ("item", "index"), "item_name=")
+        codec = self._codec(body, result_type, check_serializer(item_serializer, "item_serializer="))
+        for index, item in enumerate(listed(items, call)):
+            label = f"map-item-{index}" if item_name is None else item_name(item, index)
+            if not isinstance(label, str):
+                raise TypeError(f"item_name= must return text, not {type(label).__name__}. Return str(...).")
+            jobs.append(Job(label, _with_context(body, (item,)), codec))
+        rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
+        scope, name = self._scope(call, name, token), body_name(body) if name is None else name
+        return Batch(scope, "Map", name, token, jobs, rules, whole).result()
+
+    def saga(self) -> Saga:
+        """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""
+        return Saga(self._invocation)
+
+    def shield(self) -> AbstractAsyncContextManager[None, None]:
+        """A block whose operations ignore the cancellation of the enclosing contexts, for durable cleanup."""
+        return Shield(self._invocation)
+
     def now(self) -> datetime:
         """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""
         return _EPOCH + timedelta(milliseconds=require_scope(self._invocation, "ctx.now()").frame.now_ms())
@@ -398,9 +522,5 @@ def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBod
     return lambda context, token: body(DurableContext(context.invocation, context, token), token, *args)
 
 
-def _retry_policy(retry: RetryPolicy | None) -> RetryPolicy:
-    if retry is None:
-        return _DEFAULT_RETRY
-    if not isinstance(retry, Retry):
-        check_policy(retry, "retry=", ("error", "attempt"))
-    return retry
+def _whole_codec(serializer: Serializer | None) -> Codec | None:
+    return None if serializer is None else stored_codec(UNDECLARED, check_serializer(serializer))

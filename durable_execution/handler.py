@@ -11,7 +11,7 @@ from .cancellation import CancellationToken, running_loop
 from .context import DurableContext
 from .durations import Duration, to_seconds
 from .operations.arguments import check_body, check_serializer
-from .operations.execution import start_workflow
+from .operations.execution import HandlerRun
 from .protocol.transport import Transport
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
@@ -23,12 +23,14 @@ Workflow = Callable[[Any, DurableContext], Awaitable[Any]]
 LambdaHandler = Callable[[Any, Any], dict[str, Any]]
 
 DURABLE_MARK: Final = "__durable_execution__"
-"""Set on each handler. `functools.wraps` carries it through middleware."""
+"""Holds each handler's options. `functools.wraps` carries it through middleware."""
 
 
 class _Options(TypedDict, total=False):
+    cancellable: bool
     cancel_grace: Duration
     suspend_grace: Duration | None
+    deadline_margin: Duration | None
     serializer: Serializer | None
     log_replays: bool
     client: Any
@@ -42,25 +44,29 @@ def durable_execution(
     workflow: Workflow | None = None,
     /,
     *,
+    cancellable: bool = False,
     cancel_grace: Duration = 5,
     suspend_grace: Duration | None = None,
+    deadline_margin: Duration | None = None,
     serializer: Serializer | None = None,
     log_replays: bool = False,
     client: Any = None,
 ) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
     """Turns `async def workflow(event, ctx)` into a synchronous Lambda handler. Its annotations type its JSON.
 
+    `cancellable`: open a callback through which the execution can be cancelled, with cleanup.
     `cancel_grace`: how long a cancelled body may take to stop before it is abandoned.
     `suspend_grace`: how long running steps may delay a suspension. By default, for as long as they run.
+    `deadline_margin`: fire all tokens this long before the function's timeout, and go on in a new invocation.
     `serializer`: the default for the results of steps, contexts and conditions.
     `log_replays`: keep `ctx.logger` on while replaying.
     `client`: a boto3 Lambda client to call the service with.
     """
     options = Options(
-        cancellable=False,
+        cancellable=cancellable,
         cancel_grace=to_seconds(cancel_grace, "cancel_grace="),
         suspend_grace=None if suspend_grace is None else to_seconds(suspend_grace, "suspend_grace="),
-        deadline_margin=None,
+        deadline_margin=None if deadline_margin is None else to_seconds(deadline_margin, "deadline_margin="),
         serializer=check_serializer(serializer),
         log_replays=log_replays,
     )
@@ -88,7 +94,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
         # Not at decoration: the annotations may name classes that the module defines further down.
         reading = external_codec(declared_type(workflow, 0), None)
         writing = external_codec(declared_type(workflow, "return"), None)
-        start_workflow(invocation, call, reading, writing)
+        HandlerRun(invocation, call, reading, writing).start()
 
     @functools.wraps(workflow)
     def handler(event: Any, context: Any) -> dict[str, Any]:
@@ -100,7 +106,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
         history = History(event)
         return Invocation(history, context, _host(context, transport), options).run(start)
 
-    setattr(handler, DURABLE_MARK, True)
+    setattr(handler, DURABLE_MARK, options)
     return handler
 
 

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from ..cancellation import CancellationToken, require_token
+from ..protocol.limits import EXECUTION_OPERATIONS
+from ..retry import Retry, RetryPolicy
 from ..serialization import UNDECLARED, Codec, Serializer, declared_type, stored_codec
 
+T = TypeVar("T")
+
+_DEFAULT_RETRY = Retry()
 _UNUSUAL = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -72,6 +78,32 @@ def check_policy(policy: object, what: str, parameters: tuple[str, str]) -> None
             f"not {policy!r}."
         )
     check_plain_function(policy, parameters, what)
+
+
+def retry_policy(retry: RetryPolicy | None) -> RetryPolicy:
+    if retry is None:
+        return _DEFAULT_RETRY
+    if not isinstance(retry, Retry):
+        check_policy(retry, "retry=", ("error", "attempt"))
+    return retry
+
+
+def listed(items: Iterable[T], call: str) -> list[T]:
+    """A batch's items, in an order that every replay repeats."""
+    if not isinstance(items, Iterable):
+        raise TypeError(f"{call} needs a list or another iterable, not {type(items).__name__}.")
+    found = list(islice(items, EXECUTION_OPERATIONS + 1))
+    if len(found) > EXECUTION_OPERATIONS:
+        raise ValueError(
+            f"{call} got more than {EXECUTION_OPERATIONS:,} items, the most operations that an execution may have. "
+            "Handle the items in chunks, or share them among executions with ctx.invoke()."
+        )
+    if isinstance(items, set | frozenset):  # the order of a set differs from one process to the next
+        try:
+            found.sort()
+        except TypeError:
+            raise TypeError(f"{call} got a set that cannot be sorted into a fixed order. Pass a list.") from None
+    return found
 
 
 def check_plain_function(function: object, parameters: tuple[str, ...], what: str) -> None:

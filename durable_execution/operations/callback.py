@@ -72,7 +72,7 @@ class CallbackOperation(Operation):
         record = self.final_record()
         if record.status == SUCCEEDED:
             return read_result(self, codec, record.result)
-        raise recorded(self, self._failure(record))
+        raise recorded(self.invocation, self._failure(record))
 
     def _failure(self, record: Record) -> CallbackError:
         reported = record.error

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..cancellation import CancellationToken, involves_cancellation, is_cancellation, unfold
+from ..cancellation import CancellationToken, involves_cancellation, is_cancellation
 from ..errors import NonDeterminismError, OperationCanceledError, SerializationError
 from ..protocol.records import SUCCEEDED, ErrorObject, Record
 from ..runtime.bodies import as_failure
@@ -16,7 +16,7 @@ from ..runtime.operation import Operation
 from ..runtime.scope import Scope
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
-from .outcomes import error_object, is_oversized, read_result, rebuilt_error, round_trip
+from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded_failure_in, round_trip
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]
 
@@ -33,7 +33,10 @@ class ChildContext(Operation):
     has_body = True
 
     _value: Any = _UNSET
+    _payload: str | None = None
     _error: ErrorObject | None = None
+    hidden_failure: Exception | None = None
+    """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
 
     def __init__(
@@ -52,19 +55,33 @@ class ChildContext(Operation):
         self._rebuilds = self.record is not None and self.record.replay_children
 
     async def result(self) -> Any:
+        self.begin()
+        cancellation = await self._settled()
+        if (failure := self.failure()) is not None:
+            raise failure
+        if cancellation is not None or self.cancelled:
+            stop = cancellation or OperationCanceledError(self.token.seen.reason)
+            if self.hidden_failure is not None:
+                raise stop from self.hidden_failure
+            raise stop
+        return read_result(self, self._codec, self.stored_payload()) if self._value is _UNSET else self._value
+
+    def begin(self) -> None:
         self.request()
         if self._should_run():
             self._start()
-        cancellation = await self._settled()
-        if self._error is not None:
-            raise rebuilt_error(self, self._error)
-        if self._value is _UNSET and not self.cancelled and (record := self.final_record()).status != SUCCEEDED:
-            raise rebuilt_error(self, record.error)
-        if cancellation is not None:
-            raise cancellation
-        if self.cancelled:
-            raise OperationCanceledError(self.token.seen.reason)
-        return read_result(self, self._codec, self.final_record().result) if self._value is _UNSET else self._value
+
+    def stored_payload(self) -> str:
+        return self.final_record().result if self._payload is None else self._payload
+
+    def stored_error(self) -> ErrorObject | None:
+        if self._error is not None or self.cancelled or self._payload is not None:
+            return self._error
+        record = self.final_record()
+        return None if record.status == SUCCEEDED else record.error
+
+    def failure(self) -> Exception | None:
+        return None if (stored := self.stored_error()) is None else rebuilt_error(self, stored)
 
     async def _settled(self) -> asyncio.CancelledError | None:
         """Passes `task.cancel()` on to the body and waits for it to unwind, as awaiting a coroutine would."""
@@ -78,7 +95,7 @@ class ChildContext(Operation):
                     if self.invocation.termination.reason is not None:
                         raise
                     cancellation = error
-                    self._interrupt()
+                    self.interrupt()
         finally:
             self.frame.disengage()
         return cancellation
@@ -112,13 +129,13 @@ class ChildContext(Operation):
             value = await value
         return value
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         if self.inside is not None and not self._body_ended:
-            self.inside.interrupt()
+            self.inside.block.when_unshielded(self.inside.interrupt)
             self._bodys_token.fire("task cancelled")
 
     def withdraw(self) -> None:
-        self._interrupt()
+        self.interrupt()
         super().withdraw()
 
     def on_token(self, reason: str | None) -> None:
@@ -135,17 +152,17 @@ class ChildContext(Operation):
         if self.invocation.termination.reason is not None or (error is not None and self.invocation.is_fatal(error)):
             return
         if error is not None and self._was_cancelled(error):
+            self.hidden_failure = recorded_failure_in(self.invocation, error)
             self.inside.end(lambda: self.invocation.scheduler.preempt(self))
             return
-        payload = None
         if error is None:
             try:
-                payload, self._value = round_trip(self, self._codec, value)
+                self._payload, self._value = round_trip(self, self._codec, value)
             except SerializationError as unstorable:
                 error = unstorable
         if error is not None:
             self._error = error_object(as_failure(error, self))
-        self.inside.end(lambda: self.conclude(payload))
+        self.inside.end(self.conclude)
 
     def _was_cancelled(self, error: BaseException) -> bool:
         assert self.inside is not None
@@ -154,7 +171,7 @@ class ChildContext(Operation):
         if is_cancellation(error):
             return True
         # A durable cleanup that failed is a failure, though a cancellation led to it.
-        if any(id(part) in self.invocation.recorded_failures for part in unfold(error)):
+        if recorded_failure_in(self.invocation, error) is not None:
             return False
         if not self.inside.interrupted and not involves_cancellation(error):
             return False
@@ -162,9 +179,9 @@ class ChildContext(Operation):
             self.invocation.log.warning("The %s raised while being cancelled.", self, exc_info=error)
         return True
 
-    def conclude(self, payload: str | None) -> None:
+    def conclude(self) -> None:
         if not self._rebuilds:
-            self.invocation.scheduler.when_live(lambda: self._close(payload))
+            self.invocation.scheduler.when_live(self._close)
         elif self._error is None:
             self.advance(live=False)
         else:
@@ -175,14 +192,14 @@ class ChildContext(Operation):
                 )
             )
 
-    def _close(self, payload: str | None) -> None:
+    def _close(self) -> None:
         assert self.inside is not None
         if self.settled:
             return
         self.announce()
         self.invocation.stale_waits.cancel_under(self.inside)
         self.inside.sealed = True
-        if payload is None:
+        if (payload := self._payload) is None:
             self.write(self.update("FAIL", Error=self._error))
             return
         if self._bodys_token.seen.fired:

@@ -4,37 +4,70 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
-from ..cancellation import CancellationToken, TerminationReason
+from ..cancellation import CancellationToken, TerminationReason, is_cancellation
 from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
 from ..runtime.invocation import Invocation
+from ..runtime.scope import require_scope
 from ..runtime.termination import Reply, failure
-from ..runtime.tokens import WorkflowToken
+from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
+from .cancel_request import CancelRequest
 from .child import outcome_of
+from .outcomes import recorded_failure_in
 
 Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
 
 
-def start_workflow(invocation: Invocation, workflow: Workflow, input_codec: Codec, result_codec: Codec) -> None:
-    token = WorkflowToken(invocation, invocation.termination.token)
+class HandlerRun:
+    def __init__(self, invocation: Invocation, workflow: Workflow, input_codec: Codec, result_codec: Codec) -> None:
+        self._invocation = invocation
+        self._workflow = workflow
+        self._input_codec = input_codec
+        self._result_codec = result_codec
+        self._token = WorkflowToken(invocation, invocation.termination.token)
+        self._cancel_request: CancelRequest | None = None
 
-    async def run() -> Any:
+    def start(self) -> None:
+        self._invocation.root.start(self._run(), "", self._token, None, self._finish)
+
+    async def _run(self) -> Any:
+        invocation = self._invocation
         try:
-            event = input_codec.decode(invocation.execution.input)
+            event = self._input_codec.decode(invocation.execution.input)
         except SerializationError as error:
             raise SerializationError(f"The execution's input is not valid. {error}") from error.__cause__
-        return await workflow(event, invocation, token)
+        if invocation.options.cancellable:
+            self._cancel_request = CancelRequest(require_scope(invocation, "The handler"), self._token)
+            self._cancel_request.request()
+            self._token.seen.listen(invocation.root.doom)
+        return await self._workflow(event, invocation, self._token)
 
-    def finish(task: asyncio.Task[Any]) -> None:
+    def _finish(self, task: asyncio.Task[Any]) -> None:
+        invocation = self._invocation
         value, error = outcome_of(task)
-        if invocation.termination.reason is None and (error is None or not invocation.is_fatal(error)):
-            reply = _success(value, result_codec) if error is None else failure(error)
-            invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
+        if invocation.termination.reason is not None or (error is not None and invocation.is_fatal(error)):
+            return
+        reply = _success(value, self._result_codec) if error is None else self._failure(error)
+        end = partial(invocation.termination.resolve, TerminationReason.HANDLER_FINISHED, reply)
+        if invocation.open_cleanups or self._was_cancelled():
+            invocation.root.end(end)  # other tasks have undoing or cleaning up to do
+        else:
+            end()
 
-    invocation.root.start(run(), "", token, None, finish)
+    def _was_cancelled(self) -> bool:
+        return self._cancel_request is not None and self._cancel_request.delivered
+
+    def _failure(self, error: BaseException) -> Reply:
+        if not self._was_cancelled() or not is_cancellation(error):
+            return failure(error)
+        if (cleanup_error := recorded_failure_in(self._invocation, error)) is not None:
+            return failure(cleanup_error)
+        message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
+        return {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
 
 
 def _success(value: Any, codec: Codec) -> Reply:

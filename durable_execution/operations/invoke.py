@@ -50,7 +50,7 @@ class Invoke(Operation):
             data=reported.get("ErrorData"),
             status=record.status,
         )
-        raise recorded(self, failure)
+        raise recorded(self.invocation, failure)
 
     def launch(self) -> None:
         self.write(self.update("START", Payload=self._payload, ChainedInvokeOptions=self._target))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..cancellation import unfold
 from ..errors import SerializationError
 from ..protocol.limits import ERROR_BYTES, PAYLOAD_BYTES, utf8_size
 from ..protocol.records import ErrorObject
+from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation
 from ..serialization import Codec, decode_error, encode_error
 
@@ -54,10 +56,15 @@ def error_object(error: BaseException) -> ErrorObject:
 
 
 def rebuilt_error(operation: Operation, stored: ErrorObject) -> Exception:
-    return recorded(operation, decode_error(stored))
+    return recorded(operation.invocation, decode_error(stored))
 
 
-def recorded(operation: Operation, error: Exception) -> Exception:
+def recorded(invocation: Invocation, error: Exception) -> Exception:
     """Marks a failure that history holds, so that a context being cancelled does not hide it."""
-    operation.invocation.recorded_failures[id(error)] = error
+    invocation.recorded_failures[id(error)] = error
     return error
+
+
+def recorded_failure_in(invocation: Invocation, error: BaseException) -> Exception | None:
+    failures = invocation.recorded_failures
+    return next((failures[id(part)] for part in unfold(error) if id(part) in failures), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from functools import cached_property
 from typing import Any, assert_never
@@ -14,10 +15,12 @@ from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED
 from ..retry import RetryPolicy
 from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
+from ..runtime.invocation import Invocation
 from ..runtime.log import ExecutionLogger
 from ..runtime.operation import Operation
 from ..runtime.scope import Scope
-from ..serialization import Codec
+from ..serialization import UNDECLARED, Codec, Serializer
+from .arguments import body_name, check_body, check_common, result_codec, retry_policy
 from .outcomes import error_object, read_result, rebuilt_error, require_storable, round_trip
 
 _UNSET = object()
@@ -179,3 +182,29 @@ class Step(AttemptedOperation):
                 policy_error.__cause__ = error
             error = policy_error
         self.fail(error)
+
+
+def plan_step(
+    invocation: Invocation,
+    call: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    *,
+    name: str | None,
+    retry: RetryPolicy | None,
+    timeout: Duration | None,
+    at_most_once: bool,
+    token: CancellationToken | None = None,
+    result_type: Any = UNDECLARED,
+    serializer: Serializer | None = None,
+    interrupt: bool | None = None,
+) -> Callable[[Scope], Coroutine[Any, Any, Any]]:
+    """Checks a step's arguments now. The step takes its position when the returned function is called."""
+    blocking = not check_body(function, ("step", "token"), len(args), call)
+    check_common(name, token)
+    body = Body(
+        function, blocking, None if timeout is None else to_seconds(timeout, "timeout="), interrupt, at_most_once
+    )
+    codec = result_codec(function, result_type, serializer, invocation.options.serializer)
+    label, policy = body_name(function) if name is None else name, retry_policy(retry)
+    return lambda scope: Step(scope, label, token, body, args, codec, policy, at_most_once=at_most_once).result()

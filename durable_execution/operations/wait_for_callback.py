@@ -51,7 +51,7 @@ def wait_for_callback(
             raise
         except Exception as error:
             failure = CallbackSubmitterError(f"The {step} failed: {error}", error_type=type(error).__name__)
-            raise recorded(step, failure) from error
+            raise recorded(step.invocation, failure) from error
         return await callback.result()
 
     # The context stores the answer as it was sent, so that it is decoded only by the declared type.

@@ -21,6 +21,9 @@ STOPPED: Final = "STOPPED"
 OUTCOMES: Final = frozenset({SUCCEEDED, FAILED, TIMED_OUT, STOPPED})
 """The final statuses that workflow code is told of. CANCELLED only tidies up a wait that it had left already."""
 
+CANCEL_REQUEST: Final = "CancelRequest"
+"""The SubType of the callback that cancels an execution."""
+
 _DETAILS = {
     "STEP": "StepDetails",
     "CONTEXT": "ContextDetails",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
+from .block import Block
 from .scope import SCOPE, Position, Scope
 from .tasks import WorkflowTask
 
@@ -23,6 +24,7 @@ class Frame:
         "_doomed",
         "_engaged",
         "_now_ms",
+        "block",
         "ended",
         "interrupted",
         "invocation",
@@ -31,7 +33,6 @@ class Frame:
         "parent",
         "sealed",
         "task",
-        "tasks",
     )
 
     def __init__(self, invocation: Invocation, owner: Operation | None, parent: Frame | None) -> None:
@@ -40,7 +41,7 @@ class Frame:
         """The CONTEXT that history files this frame's operations under. None at the top level."""
         self.parent = parent
         self.task: asyncio.Task[Any] | None = None
-        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self.block = Block(invocation)
         self.operations: dict[Operation, None] = {}
         """Those not settled yet."""
         self.interrupted = False
@@ -109,26 +110,11 @@ class Frame:
 
     def end(self, then: Callable[[], None]) -> None:
         """Stops what the body left running: only its result may leave a context."""
-        if self.tasks:
-            stop_tasks(self.tasks, lambda: self.end(then))
-            return
-        self.ended = True
-        for operation in list(self.operations):
-            operation.withdraw()
-        then()
 
-
-def stop_tasks(tasks: dict[asyncio.Task[Any], None], then: Callable[[], None]) -> None:
-    """Cancels the tasks that are not unwinding already, and calls `then` when all are done."""
-    remaining = len(tasks)
-
-    def one_done(_: asyncio.Task[Any]) -> None:
-        nonlocal remaining
-        remaining -= 1
-        if not remaining:
+        def ended() -> None:
+            self.ended = True
+            for operation in list(self.operations):
+                operation.withdraw()
             then()
 
-    for task in list(tasks):
-        if not task.cancelling() and not getattr(task, "protected", False):
-            task.cancel()
-        task.add_done_callback(one_done)
+        self.block.stop(ended)

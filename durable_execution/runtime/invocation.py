@@ -53,9 +53,11 @@ class Invocation:
         self.sequence = itertools.count()
         self.open_operations: dict[str, Operation] = {}
         """The requested operations whose records can still change."""
-        self.recorded_failures: dict[int, BaseException] = {}
+        self.recorded_failures: dict[int, Exception] = {}
         """The errors raised from history, by identity."""
         self.thread_jobs = 0
+        self.open_cleanups = 0
+        """How many sagas and shields workflow code is inside."""
         self._ignored_cancellations = 0
         self._warned: set[str] = set()
         self.loop = WorkflowLoop(host, self)

@@ -284,6 +284,7 @@ _KINDS = {
     "Wait": "wait",
     "Timer": "timer",
     "Callback": "callback",
+    "CancelRequest": "cancel request",
     "ChainedInvoke": "invoke",
     "RunInChildContext": "child context",
     "WaitForCallback": "wait_for_callback",

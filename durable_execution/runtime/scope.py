@@ -5,13 +5,12 @@ from __future__ import annotations
 from contextvars import ContextVar
 from hashlib import blake2b
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
 from ..errors import NonDeterminismError
 
 if TYPE_CHECKING:
-    import asyncio
-
+    from .block import Block
     from .bodies import Attempt
     from .frame import Frame
     from .invocation import Invocation
@@ -48,7 +47,7 @@ class Scope:
         """The token that operations inherit."""
         self.origin = origin
         self.fixed = True
-        self.blocks: tuple[dict[asyncio.Task[Any], None], ...] = (frame.tasks,)
+        self.blocks: tuple[Block, ...] = (frame.block,)
         """The context and the sagas that own the tasks started from here."""
         self._counts = [0, 0, 0, 0, 0]
 

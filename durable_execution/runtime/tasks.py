@@ -20,9 +20,6 @@ _WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
 class WorkflowTask(asyncio.Task[Any]):
     """Hashes by position, so that sets of tasks, as `asyncio.wait` returns, iterate alike on every run."""
 
-    protected = False
-    """Whether the context that owns it lets it finish instead of cancelling it."""
-
     def __init__(self, coroutine: Coroutine[Any, Any, Any], scope: Scope, **options: Any) -> None:
         self._hash = zlib.crc32(scope.path.encode())
         super().__init__(coroutine, **options)
@@ -45,10 +42,10 @@ def create_workflow_task(
 
     def forget(_: object) -> None:
         for block in blocks:
-            del block[task]
+            del block.tasks[task]
 
     for block in blocks:
-        block[task] = None
+        block.tasks[task] = None
     task.add_done_callback(forget)
     return task
 

@@ -6,7 +6,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from contextvars import copy_context
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ..cancellation import CancellationToken, Flag, Trigger, running_loop
 from ..protocol.records import Record
@@ -53,6 +53,10 @@ class WorkflowToken(CancellationToken):
             parent.seen.forget(self.seen.fire)
 
 
+def is_outside(token: CancellationToken, invocation: Invocation) -> bool:
+    return not isinstance(token, WorkflowToken) or token.invocation is not invocation
+
+
 class Link(Trigger):
     """Joins tokens into one for workflow code. It backs both a source and an operation's `token=`."""
 
@@ -61,7 +65,7 @@ class Link(Trigger):
     def __init__(self, position: Position, linked: Sequence[CancellationToken]) -> None:
         scope = position[0]
         invocation = scope.invocation
-        ours = [token for token in linked if isinstance(token, WorkflowToken) and token.invocation is invocation]
+        ours = [cast(WorkflowToken, token) for token in linked if not is_outside(token, invocation)]
         self.token = WorkflowToken(invocation, *ours)
         # Any other token is outside history, so its firing has to be recorded.
         self._linked = [token for token in linked if token not in ours]

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 from ..durations import Duration, to_seconds
-from ..protocol.records import to_ms, wire_name
+from ..protocol.records import CANCEL_REQUEST, to_ms, wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
 from ..serialization import UNDECLARED, Codec, external_codec
@@ -22,11 +22,12 @@ _OPEN = ("RUNNING", "PAUSING", "PAUSED")
 class Execution:
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
-    def __init__(self, world: World, arn: str, result_codec: Codec) -> None:
+    def __init__(self, world: World, arn: str, result_codec: Codec, *, cancellable: bool) -> None:
         self.arn = arn
         self._world = world
         self._service = world.service
         self._result_codec = result_codec
+        self._cancellable = cancellable
 
     @property
     def status(self) -> str:
@@ -96,6 +97,26 @@ class Execution:
             raise WorkflowStuckError(f"Waited for {wanted}, but none is open: {self!r}")
         return OpenCallback(self, callbacks[0]["CallbackDetails"]["CallbackId"])
 
+    async def cancel(self, reason: str | None = None) -> bool:
+        """Asks a `cancellable=True` workflow to stop and clean up. Returns False if it has ended or was asked before.
+
+        A workflow that is busy learns of it at its next poll: follow with `wait()`.
+        """
+        if not self._cancellable:
+            raise TypeError("Only a handler with @durable_execution(cancellable=True) can be cancelled. Or use stop().")
+        if reason is not None and not isinstance(reason, str):
+            raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
+        await self._world.run_until(lambda: self._ended() or self._cancel_request() is not None, explain=self._explain)
+        with self._world.lock:
+            self._world.tick()
+            self._service.fire_due()
+            request = self._cancel_request()
+            if request is None or request["Status"] != "STARTED" or self.status not in _OPEN:
+                return False
+            self._service.succeed_callback(request["CallbackDetails"]["CallbackId"], reason)
+        await self._settle()
+        return True
+
     async def stop(self) -> Self:
         """StopDurableExecution: the execution ends at once, with no cleanup."""
         return await self._act(lambda: self._service.stop(self.arn))
@@ -126,6 +147,9 @@ class Execution:
         with self._world.lock:
             return self._service.operations(self.arn)[1:]
 
+    def _cancel_request(self) -> dict[str, Any] | None:
+        return next((wire for wire in self._wire_operations() if wire.get("SubType") == CANCEL_REQUEST), None)
+
     def _open_callbacks(self, name: str | None) -> list[dict[str, Any]]:
         return [
             wire
@@ -148,7 +172,10 @@ class Execution:
         return found
 
     def _explain(self) -> str:
-        awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in self._unanswered())
+        unanswered = self._unanswered()
+        # The cancel request is always open, so it is worth naming only when nothing else is.
+        others = [(wire, name) for wire, name in unanswered if wire.get("SubType") != CANCEL_REQUEST]
+        awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in others or unanswered)
         return (
             f"The execution cannot go on by itself: it is {self.status} and waits for {awaited or 'nothing'}. Use "
             "`execution = await runner.start(...)`, and answer with `await (await execution.callback(name)).succeed()`."

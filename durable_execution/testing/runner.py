@@ -10,6 +10,7 @@ from ..durations import Duration, to_seconds, whole_seconds
 from ..handler import DURABLE_MARK
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.transport import ServiceError
+from ..runtime.options import Options
 from ..serialization import UNDECLARED, declared_type, external_codec
 from .crashes import Crash
 from .execution import Execution
@@ -101,7 +102,8 @@ class LocalRunner:
             except ServiceError as refusal:
                 raise ValueError(f"The service refused the input. {refusal}") from None
             self._executions[arn] = self._handler, _UNDER_TEST, None
-        return Execution(self._world, arn, external_codec(declared_type(self._handler, "return"), None))
+        result_codec = external_codec(declared_type(self._handler, "return"), None)
+        return Execution(self._world, arn, result_codec, cancellable=getattr(self._handler, DURABLE_MARK).cancellable)
 
     def _dispatch(self) -> None:
         service = self._world.service
@@ -127,4 +129,4 @@ def _bare_name(function: str) -> str:
 
 
 def _is_durable(handler: object) -> bool:
-    return getattr(handler, DURABLE_MARK, False) is True
+    return isinstance(getattr(handler, DURABLE_MARK, None), Options)

@@ -5,7 +5,7 @@ import contextlib
 import random
 from dataclasses import dataclass, replace
 
-from durable_execution import CancellationTokenSource, DurableError, OperationCanceledError, Retry
+from durable_execution import Branch, CancellationTokenSource, Completion, DurableError, OperationCanceledError, Retry
 
 DURATIONS = (0, 0, 0, 0.001, 0.01, 0.03, 0.25, 0.5, 1, 1, 2, 5)
 """Few and round, so that things often end together."""
@@ -255,6 +255,52 @@ async def outside_token(node, shape):
         return await node.ctx.run_in_child_context(inside, name=node.path, token=token)
 
 
+async def batch(node, shape):
+    padding = "x" * 140_000 if shape.random() < 0.05 else ""
+    rules = (
+        None,
+        Completion(),
+        Completion(min_successful=1),
+        Completion(2, 1),
+        Completion(tolerated_failure_percent=30),
+    )
+    options = {
+        "max_concurrency": shape.choice((None, 1, 2)),
+        "completion": shape.choice(rules),
+        "flat": shape.random() < 0.4,
+        **node.options,
+    }
+
+    async def branch(ctx, token, index):
+        return [await run(node.inside(ctx, f"branch{index}")), padding]
+
+    indexes = range(shape.randint(2, 4))
+    if shape.random() < 0.5:
+        result = await node.ctx.map(indexes, branch, **options)
+    else:
+        tokens = (None, None, node.world.outside.token, *(source.token for source in node.sources))
+        branches = [Branch(branch, index, token=shape.choice(tokens)) for index in indexes]
+        result = await node.ctx.parallel(branches, **options)
+    return repr([result.reason, [(item.status, item.result and item.result[0], item.error) for item in result.items]])
+
+
+async def saga(node, shape):
+    async with node.ctx.saga() as undo:
+        for child in node.children(shape):
+            undo.on_failure(body, child.child("undo"), None, name=f"{child.path}/undo", retry=RETRY)
+            await run(child)
+        if shape.random() < 0.3:
+            raise Flaky(node.path)
+
+
+async def shielded_cleanup(node, shape):
+    try:
+        return await run(node.child("work"))
+    finally:
+        async with node.ctx.shield():
+            await run(node.child("shielded", token=None))
+
+
 SIMPLE = [step, step, step, step, wait, sleep, callback, submitted_callback, condition, invoke, cancel]
 COMPOUND = [sequence, gather, group, race, as_completed, semaphore, queue, timeout, cleanup, outside_token]
-COMPOUND += [child_context, token_source] * 3
+COMPOUND += [child_context, token_source, batch] * 3 + [saga, saga, shielded_cleanup]

@@ -38,9 +38,11 @@ class Simulation:
         self.problems = []
         self.finished = set()
         self.rough_seconds = live.choice((0, 0, 0, 3, 6, 20))
+        self.cancellable = live.random() < 0.4
+        self.cancelled = False
         self.crashes_left = live.choice((0, 2, 4))
 
-        handler = durable_execution(cancel_grace=3)(self.workflow)
+        handler = durable_execution(cancel_grace=3, cancellable=self.cancellable)(self.workflow)
         self.runner = LocalRunner(handler, functions={"target": self.target})
         self.service, self.clock = self.runner._world.service, self.runner._world.clock
         self.service.page_size = live.choice((3, 1000))
@@ -55,11 +57,17 @@ class Simulation:
 
     async def workflow(self, event, ctx):
         node = programs.Node(self, ctx, "", 4, self.new_trace(""))
-        holder = asyncio.create_task(ctx.step(self.hold_open))
-        with contextlib.suppress(programs.Flaky, DurableError, ExceptionGroup):
-            await programs.run(node.child("main"))
-        await holder
-        await ctx.wait(1)  # so that all of it is replayed at least once
+        async with ctx.shield():
+            holder = asyncio.create_task(ctx.step(self.hold_open))
+        try:
+            with contextlib.suppress(programs.Flaky, DurableError, ExceptionGroup):
+                await programs.run(node.child("main"))
+        finally:
+            async with ctx.shield():
+                await holder
+                await ctx.wait(1)  # so that all of it is replayed at least once
+                node.see("end", ctx.token.reason)
+        ctx.token.raise_if_cancelled()
         return len(node.trace)
 
     async def hold_open(self, step, token):
@@ -93,6 +101,8 @@ class Simulation:
                 if update["Action"] in ("SUCCEED", "FAIL"):
                     self.finished.add(update.get("Name"))
                     self.counts[f"{update['SubType']} records"] += update["SubType"] in ("Order", "Cancel", "Timer")
+                    self.counts["batches"] += update["SubType"] in ("Map", "Parallel")
+                    self.counts["undo steps"] += update.get("Name", "").endswith("/undo")
                     self.counts["rebuilt contexts"] += "ContextOptions" in update
         if crash:
             self.crashes_left -= 1
@@ -127,14 +137,18 @@ class Simulation:
             self.outside.cancel("outside")
         elif choice < 0.25:
             self.outside = self.new_outside_source()  # as in a new process
+        elif choice < 0.55 and self.cancellable:
+            self.cancelled |= await execution.cancel("from outside")
         for wire, _ in execution._unanswered():
-            if wire["Type"] == "CALLBACK" and self.live.random() < 0.5:
+            if wire["SubType"] == "Callback" and self.live.random() < 0.5:
                 callback = OpenCallback(execution, wire["CallbackDetails"]["CallbackId"])
                 with contextlib.suppress(ValueError):  # it has just timed out
                     await callback.succeed(str(self.live.randrange(1000)))
 
     def check(self, execution):
-        if execution.status != "SUCCEEDED":
+        if self.cancelled and execution.error and execution.error.type == "ExecutionCanceled":
+            self.counts["cancelled executions"] += 1
+        elif execution.status != "SUCCEEDED":
             self.problems.append(f"{execution!r}\n" + "\n".join(execution.error.stack_trace))
         for event in execution.history:
             error = event.get("InvocationCompletedDetails", {}).get("Error", {}).get("Payload")

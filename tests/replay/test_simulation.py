@@ -11,7 +11,7 @@ async def test_every_replay_decides_as_the_live_run_did():
 
     assert problems == {}
     faults = ("crashes", "late reports", "Order records", "Cancel records", "Timer records", "rebuilt contexts")
-    assert all(counts[fault] for fault in faults), counts
+    assert all(counts[kind] for kind in (*faults, "batches", "undo steps", "cancelled executions")), counts
 
 
 def cancel_without_a_record(link, reason):

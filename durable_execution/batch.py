@@ -1,0 +1,132 @@
+"""What `ctx.parallel` and `ctx.map` take and return."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, TypeVar, cast, overload
+
+from .cancellation import CancellationToken
+
+T = TypeVar("T", covariant=True)
+
+
+class Branch(Generic[T]):
+    """A branch of `ctx.parallel` with arguments, a name, or a token that cancels it alone."""
+
+    @overload
+    def __init__(
+        self,
+        body: Callable[..., Awaitable[T]],
+        /,
+        *args: Any,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, body: Callable[..., T], /, *args: Any, name: str | None = None, token: CancellationToken | None = None
+    ) -> None: ...
+    def __init__(
+        self, body: Callable[..., Any], /, *args: Any, name: str | None = None, token: CancellationToken | None = None
+    ) -> None:
+        self.body = body
+        self.args = args
+        self.name = name
+        self.token = token
+
+
+class CompletionReason(StrEnum):
+    ALL_COMPLETED = "ALL_COMPLETED"
+    MIN_SUCCESSFUL_REACHED = "MIN_SUCCESSFUL_REACHED"
+    FAILURE_TOLERANCE_EXCEEDED = "FAILURE_TOLERANCE_EXCEEDED"
+
+
+@dataclass(frozen=True)
+class Completion:
+    """When a batch ends early. A tolerance trips only when it is exceeded; the percentage is of all items.
+
+    Failures do not end a batch that has no tolerance set, so `Completion()` runs everything.
+    """
+
+    min_successful: int | None = None
+    tolerated_failures: int | None = None
+    tolerated_failure_percent: float | None = None
+
+    def __post_init__(self) -> None:
+        require_count(self.min_successful, "min_successful", 1)
+        require_count(self.tolerated_failures, "tolerated_failures", 0)
+        percent = self.tolerated_failure_percent
+        if percent is not None and (type(percent) not in (int, float) or not 0 <= percent <= 100):
+            raise ValueError(f"tolerated_failure_percent must be a number from 0 to 100, or None, not {percent!r}.")
+
+
+def require_count(value: object, what: str, least: int) -> None:
+    if value is not None and (not isinstance(value, int) or isinstance(value, bool) or value < least):
+        raise ValueError(f"{what} must be a whole number of {least} or more, or None, not {value!r}.")
+
+
+def decide(rule: Completion, succeeded: int, failed: int, total: int) -> CompletionReason | None:
+    """Why the batch ends now, if the rule ends it."""
+    too_many = rule.tolerated_failures is not None and failed > rule.tolerated_failures
+    percent = rule.tolerated_failure_percent
+    if too_many or (percent is not None and failed * 100 / total > percent):
+        return CompletionReason.FAILURE_TOLERANCE_EXCEEDED
+    if rule.min_successful is not None and succeeded >= rule.min_successful:
+        return CompletionReason.MIN_SUCCESSFUL_REACHED
+    return None
+
+
+class BatchItemStatus(StrEnum):
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    """Stopped by its own token, or still running when the batch ended."""
+    SKIPPED = "SKIPPED"
+    """Still queued when the batch ended."""
+
+
+@dataclass(frozen=True, eq=False)
+class BatchItem(Generic[T]):
+    index: int
+    name: str
+    status: BatchItemStatus
+    result: T | None = None
+    error: Exception | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BatchItem) and self._comparable() == other._comparable()
+
+    def __hash__(self) -> int:
+        return hash((self.index, self.name, self.status))
+
+    def _comparable(self) -> tuple[Any, ...]:
+        # Each run rebuilds the errors, and exceptions compare by identity.
+        return self.index, self.name, self.status, self.result, type(self.error), str(self.error)
+
+
+@dataclass(frozen=True)
+class BatchResult(Generic[T]):
+    """Every item in index order, as it stood when the batch was decided."""
+
+    items: tuple[BatchItem[T], ...]
+    reason: CompletionReason
+
+    @property
+    def results(self) -> list[T]:
+        """The results of the items that succeeded."""
+        return [cast(T, item.result) for item in self.items if item.status == BatchItemStatus.SUCCEEDED]
+
+    @property
+    def errors(self) -> list[Exception]:
+        """The errors of the items that failed."""
+        return [item.error for item in self.items if item.error is not None]
+
+    def raise_for_errors(self) -> None:
+        """Raises the first failed item's error, as its own class."""
+        if errors := self.errors:
+            note = f"{len(errors)} of the batch's {len(self.items)} items failed; this is the first."
+            if len(errors) > 1 and note not in getattr(errors[0], "__notes__", ()):
+                errors[0].add_note(note)
+            raise errors[0]

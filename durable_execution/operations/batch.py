@@ -1,0 +1,198 @@
+"""parallel and map: a context that runs each branch in a context of its own, a limited number at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..batch import BatchItem, BatchItemStatus, BatchResult, Completion, CompletionReason, decide, require_count
+from ..cancellation import CancellationToken
+from ..errors import OperationCanceledError
+from ..protocol.records import ErrorObject
+from ..runtime.frame import Frame
+from ..runtime.scope import Scope, require_scope
+from ..runtime.tokens import WorkflowToken, is_outside
+from ..serialization import Codec
+from .child import ChildContext, ContextBody
+from .outcomes import RawText, read_result, rebuilt_error, recorded
+
+_FAIL_FAST = Completion(tolerated_failures=0)
+_SUBTYPES = {"Map": "MapIteration", "Parallel": "ParallelBranch"}
+
+Outcome = tuple[BatchItemStatus, str | ErrorObject | None]
+"""A branch's status, with its payload or error as history holds it."""
+
+
+class Job(NamedTuple):
+    name: str
+    body: ContextBody
+    codec: Codec
+    token: CancellationToken | None = None
+
+
+class Rules(NamedTuple):
+    max_concurrency: int | None
+    completion: Completion | None
+    flat: bool
+
+    def check(self, total: int) -> Rules:
+        require_count(self.max_concurrency, "max_concurrency", 1)
+        if self.completion is not None and not isinstance(self.completion, Completion):
+            raise TypeError(f"completion= takes a Completion(...) or None, not {self.completion!r}.")
+        if self.completion is not None and (self.completion.min_successful or 0) > total:
+            raise ValueError(
+                f"min_successful is {self.completion.min_successful}, but the batch has {total} items, so it can "
+                "never be reached. Lower it, for example to min(wanted, len(items))."
+            )
+        return self
+
+
+class Batch:
+    """Its bookkeeping is workflow code, which sees branches end in history's order. So a replay decides alike."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        subtype: str,
+        name: str | None,
+        token: CancellationToken | None,
+        jobs: Sequence[Job],
+        rules: Rules,
+        whole_codec: Codec | None,
+    ) -> None:
+        self._jobs = jobs
+        self._rules = rules
+        self._custom = whole_codec is not None
+        self._context = ChildContext(scope, subtype, name, token, self._coordinate, whole_codec or RawText())
+        self._outcomes: list[Outcome] = []
+        """One for each branch started so far. A running one counts as cancelled, in case the batch ends now."""
+        self._running: dict[int, ChildContext] = {}
+        self._succeeded = self._failed = 0
+        self._reason: CompletionReason | None = None
+        self._late_failures: list[Exception] = []
+
+    async def result(self) -> Any:
+        value = await self._context.result()
+        return value if self._custom else self._checked(self._read(*_unpack(value)))
+
+    async def _coordinate(self, context: ChildContext, token: CancellationToken) -> Any:
+        self._scope = scope = require_scope(context.invocation, "A batch")
+        self._token = token
+        self._stop = scope.token = WorkflowToken(context.invocation, scope.token)
+        scope.frame.engage()
+        try:
+            self._admit()
+            await self._all_settled()
+        finally:
+            scope.frame.disengage()
+            self._stop.unlink()
+        if token.is_cancelled:
+            raise OperationCanceledError(token.reason) from self._hidden_failure()
+        reason = self._reason or CompletionReason.ALL_COMPLETED
+        if self._custom:
+            return self._checked(self._read(reason, self._outcomes))
+        return json.dumps({"reason": reason, "items": self._outcomes}, ensure_ascii=False, separators=(",", ":"))
+
+    async def _all_settled(self) -> None:
+        while self._running:
+            self._none_running = self._scope.invocation.loop.create_future()
+            try:
+                await self._none_running
+            except asyncio.CancelledError:
+                if self._scope.invocation.termination.reason is not None:
+                    raise
+                # The caller's task was cancelled, which the batch's token now says too. Pass it on, as gather would.
+                for branch in list(self._running.values()):
+                    branch.interrupt()
+
+    def _admit(self) -> None:
+        limit = self._rules.max_concurrency or len(self._jobs)
+        while len(self._running) < limit and (index := len(self._outcomes)) < len(self._jobs) and not self._ended():
+            job = self._jobs[index]
+            # Only a context's START can tell a replay whether an outside token fired before the branch began.
+            flat = self._rules.flat and not (job.token and is_outside(job.token, self._scope.invocation))
+            kind = _FlatBranch if flat else ChildContext
+            branch = kind(self._scope, _SUBTYPES[self._context.subtype], job.name, job.token, job.body, job.codec)
+            self._outcomes.append((BatchItemStatus.CANCELLED, None))
+            self._running[index] = branch
+            branch.settlement().add_done_callback(partial(self._on_settled, index))
+            branch.begin()
+
+    def _ended(self) -> bool:
+        return self._reason is not None or self._token.is_cancelled
+
+    def _on_settled(self, index: int, _: object) -> None:
+        branch = self._running.pop(index)
+        if not self._ended():
+            self._count(index, branch)
+        elif (failure := branch.failure() or branch.hidden_failure) is not None:
+            self._late_failures.append(failure)
+            if not branch.invocation.scheduler.replaying:
+                branch.invocation.log.warning("The %s failed after its batch had ended.", branch, exc_info=failure)
+        # Only now is the slot free: the branch that ended may have decided the batch.
+        self._admit()
+        if not self._running and not self._none_running.done():
+            self._none_running.set_result(None)
+
+    def _count(self, index: int, branch: ChildContext) -> None:
+        if branch.cancelled:
+            return
+        if (error := branch.stored_error()) is not None:
+            self._failed += 1
+            self._outcomes[index] = BatchItemStatus.FAILED, error
+        else:
+            self._succeeded += 1
+            self._outcomes[index] = BatchItemStatus.SUCCEEDED, branch.stored_payload()
+        self._reason = decide(self._rules.completion or _FAIL_FAST, self._succeeded, self._failed, len(self._jobs))
+        if self._reason is not None:
+            self._stop.fire(f"the batch ended: {self._reason}")
+
+    def _hidden_failure(self) -> Exception | None:
+        """What went wrong while the branches were being cancelled, such as an undo step."""
+        if len(failures := self._late_failures) > 1:
+            return recorded(self._context.invocation, ExceptionGroup("Branches failed while being cancelled", failures))
+        return failures[0] if failures else None
+
+    def _read(self, reason: CompletionReason, outcomes: Sequence[Outcome]) -> BatchResult[Any]:
+        items: list[BatchItem[Any]] = []
+        for index, job in enumerate(self._jobs):
+            status, stored = outcomes[index] if index < len(outcomes) else (BatchItemStatus.SKIPPED, None)
+            result = read_result(self._context, job.codec, stored) if isinstance(stored, str) else None
+            error = rebuilt_error(self._context, stored) if isinstance(stored, dict) else None
+            items.append(BatchItem(index, job.name, status, result, error))
+        return BatchResult(tuple(items), reason)
+
+    def _checked(self, result: BatchResult[Any]) -> BatchResult[Any]:
+        if self._rules.completion is None:
+            result.raise_for_errors()
+        return result
+
+
+def _unpack(payload: str) -> tuple[CompletionReason, list[Outcome]]:
+    stored = json.loads(payload)
+    return CompletionReason(stored["reason"]), [(BatchItemStatus(status), what) for status, what in stored["items"]]
+
+
+class _FlatBranch(ChildContext):
+    """Has no record. Its operations are filed under the batch, and it is replayed for as long as the batch is open."""
+
+    _concluded = False
+
+    def open_frame(self) -> Frame:
+        return Frame(self.invocation, self.frame.owner, self.frame)
+
+    def announce(self) -> None:
+        pass
+
+    def conclude(self) -> None:
+        self._concluded = True
+        self.invocation.scheduler.preempt(self)
+
+    def deliver_unrecorded(self) -> None:
+        if self._concluded:
+            self.deliver()
+        else:
+            super().deliver_unrecorded()

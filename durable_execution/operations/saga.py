@@ -1,0 +1,115 @@
+"""A saga: steps that undo a block's work if it fails or is cancelled."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
+
+from ..cancellation import CancellationToken
+from ..durations import Duration
+from ..retry import RetryPolicy
+from ..runtime.block import Block
+from ..runtime.scope import Scope, require_scope
+from .outcomes import recorded
+from .shield import Shield
+from .step import StepContext, plan_step
+
+if TYPE_CHECKING:
+    from ..runtime.invocation import Invocation
+
+Args = TypeVarTuple("Args")
+
+
+class Saga:
+    """Made by `ctx.saga()`. Leaving the block normally, or suspending inside it, undoes nothing."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._undo_steps: list[Callable[[Scope], Coroutine[Any, Any, Any]]] = []
+        self._scope: Scope | None = None
+        self._open = False
+
+    def on_failure(
+        self,
+        body: Callable[[StepContext, CancellationToken, *Args], object],
+        /,
+        *args: *Args,
+        name: str | None = None,
+        retry: RetryPolicy | None = None,
+        timeout: Duration | None = None,
+        at_most_once: bool = False,
+    ) -> None:
+        """Adds a step that no cancellation stops. The last one added runs first.
+
+        Add it before the work that it undoes, as a step that is cancelled or fails may have had its effect.
+        """
+        call = "saga.on_failure()"
+        scope = require_scope(self._invocation, call)
+        if not self._open or self._scope is None:
+            raise RuntimeError("saga.on_failure() must be called inside its `async with ctx.saga() as saga` block.")
+        if scope.frame is not self._scope.frame:
+            raise RuntimeError(
+                "saga.on_failure() was called in a child context, which a replay may skip, and the undo step with it. "
+                "Add it before starting that context, or give the context a saga of its own."
+            )
+        self._undo_steps.append(
+            plan_step(
+                self._invocation, call, body, args, name=name, retry=retry, timeout=timeout, at_most_once=at_most_once
+            )
+        )
+
+    async def __aenter__(self) -> Self:
+        if self._scope is not None:
+            raise RuntimeError("A saga can be entered once. Call ctx.saga() again.")
+        self._scope = scope = require_scope(self._invocation, "ctx.saga()")
+        self._block, self._outer_blocks = Block(self._invocation), scope.blocks
+        scope.blocks = (*scope.blocks, self._block)
+        self._invocation.open_cleanups += 1
+        self._open = True
+        return self
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        assert self._scope is not None
+        invocation = self._invocation
+        self._scope.blocks = self._outer_blocks
+        try:
+            if error is not None and invocation.termination.reason is None and not invocation.is_fatal(error):
+                async with Shield(invocation):
+                    await self._compensate(error)
+        finally:
+            self._open = False
+            invocation.open_cleanups -= 1
+
+    async def _compensate(self, error: BaseException) -> None:
+        # In a task of its own, so that a second task.cancel() cannot leave the undoing half done.
+        undoing = self._invocation.loop.create_task(self._undo())
+        cancellation = None
+        while not undoing.done():
+            try:
+                await asyncio.wait([undoing])
+            except asyncio.CancelledError as again:
+                if self._invocation.termination.reason is not None:
+                    raise
+                cancellation = again
+        if failures := undoing.result():
+            steps = f"{len(failures)} undo step{'s' * (len(failures) > 1)}"
+            # A group that held a CancelledError would pass `except Exception` by.
+            members = [error, *failures] if isinstance(error, Exception) else failures
+            raise recorded(self._invocation, ExceptionGroup(f"The saga failed, and so did {steps}", members))
+        if cancellation is not None:
+            raise cancellation from error
+
+    async def _undo(self) -> list[Exception]:
+        # What the block left running stops first: an undo step must not overlap the step that it undoes.
+        stopped = self._invocation.loop.create_future()
+        self._block.stop(lambda: None if stopped.done() else stopped.set_result(None))
+        await stopped
+        self._open = False
+        failures = []
+        for undo_step in reversed(self._undo_steps):
+            try:
+                await undo_step(require_scope(self._invocation, "An undo step"))
+            except Exception as failure:
+                failures.append(failure)
+        return failures

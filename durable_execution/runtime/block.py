@@ -1,0 +1,70 @@
+"""The tasks that were started inside a context or a saga, which must not outlive it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+
+
+class Block:
+    __slots__ = ("_invocation", "_shields", "_waiting", "tasks")
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self._invocation = invocation
+        self._shields = 0
+        self._waiting: list[Callable[[], object]] = []
+
+    def shield(self) -> None:
+        self._shields += 1
+
+    def unshield(self) -> None:
+        self._shields -= 1
+        if not self._shields:
+            waiting, self._waiting = self._waiting, []
+            for action in waiting:
+                self._invocation.scheduler.after_cancellations(partial(self.when_unshielded, action))
+
+    def when_unshielded(self, action: Callable[[], object]) -> None:
+        if self._shields:
+            self._waiting.append(action)
+        else:
+            action()
+
+    def stop(self, then: Callable[[], object]) -> None:
+        """Cancels the tasks and calls `then` when none is left.
+
+        A fired token's errors reach them first and their shields are respected, so that they all get to clean up.
+        """
+        if not self.tasks:
+            then()
+            return
+        context = copy_context()
+
+        def cancel() -> None:
+            # As workflow code, so that `then` keeps its place among the tasks' own callbacks.
+            self._invocation.loop.call_soon(self._cancel, then, context=context)
+
+        self._invocation.scheduler.after_cancellations(partial(self.when_unshielded, cancel))
+
+    def _cancel(self, then: Callable[[], object]) -> None:
+        remaining = len(self.tasks)
+
+        def one_done(_: object) -> None:
+            nonlocal remaining
+            remaining -= 1
+            if not remaining:
+                self.stop(then)
+
+        if not remaining:
+            then()
+        for task in list(self.tasks):
+            if not task.cancelling():
+                task.cancel()
+            task.add_done_callback(one_done)

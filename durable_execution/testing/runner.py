@@ -56,11 +56,21 @@ class LocalRunner:
         )
         self._world.service.function_exists = lambda name: self._target(name) is not None
         self._platform = Platform(self._world, to_seconds(function_timeout, "function_timeout="), lambda: delay)
+        self._crashes: list[Crash] = []
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
 
     async def run(self, payload: Any = None) -> Execution:
         """Runs an execution to its end. A failed execution is returned too: see its `status` and `error`."""
-        return await self._create(payload).wait()
+        execution = await self._create(payload).wait()
+        missed = [crash.name for crash in self._crashes if not crash.fired]
+        if missed and not self._others_running():
+            names = sorted({operation.name for operation in execution.operations if operation.name})
+            raise LookupError(f"No crash happened at {missed}: {execution!r} never got there. It has {names[:50]}.")
+        return execution
+
+    def _others_running(self) -> bool:
+        with self._world.lock:
+            return any(self._world.service.status(arn) == "RUNNING" for arn in self._executions)
 
     async def start(self, payload: Any = None) -> Execution:
         """Starts an execution, and returns once it has ended or is waiting for something."""
@@ -70,11 +80,13 @@ class LocalRunner:
         """Ends one invocation just before or after the named operation's outcome is stored.
 
         Before, a step's body has run and its result is lost. For a wait, callback or invoke, it is the start.
+        `run()` raises `LookupError` if the execution ends without getting there.
         """
         name = after if before is None else before
         if not name or (before is not None and after is not None):
             raise TypeError("crash() takes an operation's name as either before= or after=.")
-        self._platform.interceptors.append(Crash(name, stored=before is None))
+        self._crashes.append(Crash(name, stored=before is None))
+        self._platform.interceptors.append(self._crashes[-1])
         return self
 
     async def close(self) -> None:

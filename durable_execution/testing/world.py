@@ -145,11 +145,12 @@ class World:
                 if State.RUNNING in states:
                     return
                 self._resolve_waiters()
-                moments = self._coming_moments()
+                ours = self._coming_moments()
+                moments = ours + [sandbox.until for sandbox in self.sandboxes if sandbox.until is not None]
                 if not moments and not states:
                     self._release(lambda waiter: WorkflowStuckError(waiter.explain()))
                 if not moments or State.WORKING in states or not any(waiter.skips for waiter in self._waiters):
-                    self._set_alarm(min(moments, default=None))
+                    self._set_alarm(min(ours, default=None))  # on a real clock, sandboxes wake themselves
                     return
                 self._owed = 0
                 self.clock.move_to(min(moments))
@@ -180,7 +181,7 @@ class World:
             waiter.resolve(error_for(waiter))
 
     def _coming_moments(self) -> list[int]:
-        moments = [sandbox.until for sandbox in self.sandboxes] + [waiter.until for waiter in self._waiters]
+        moments = [waiter.until for waiter in self._waiters]
         if not self.closed and (due := self.service.next_due(self._execution_timeouts)) is not None:
             moments.append(self.clock.moment_of(due))
         return [moment for moment in moments if moment is not None]

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format check
+.PHONY: demo drill test lint format check
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -11,6 +11,9 @@ $(VENV)/.ready: pyproject.toml
 
 demo: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.demo
+
+drill: $(VENV)/.ready
+	@$(BIN)/python -m integration_functions.drill
 
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q

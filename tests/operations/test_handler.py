@@ -130,12 +130,15 @@ async def test_a_result_that_fits_the_service_but_not_the_reply_arrives(text):
     assert (execution.result == text, execution.invocations) == (True, 1)
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 async def test_a_forgotten_await_on_the_result_is_named():
+    forgotten = []
+
     async def workflow(ctx):
-        return ctx.wait(1)
+        forgotten.append(ctx.wait(1))
+        return forgotten[0]
 
     execution = await run(workflow)
+    forgotten[0].close()  # or its "never awaited" warning fails a later test
 
     assert "await" in execution.error.message
     assert events(execution) == ["InvocationCompleted"]

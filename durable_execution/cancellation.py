@@ -186,7 +186,8 @@ class CancellationTokenSource:
     """Owns a token, which fires when `cancel` is called or any linked token fires.
 
     Made in workflow code, it is durable: a cancel from a body, a thread or another context is recorded, so every
-    replay sees it at the same point. As a context manager, it drops its links and its timer on exit.
+    replay sees it at the same point. As a context manager, it drops its timer on exit, and its links to tokens made
+    outside workflow code.
     """
 
     def __init__(self, *linked_tokens: CancellationToken) -> None:

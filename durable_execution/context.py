@@ -120,7 +120,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_StepOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def step(
         self,
@@ -128,7 +128,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_StepOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     def step(  # type: ignore[misc]  # mypy cannot match *Args to an implementation
         self,
         body: Callable[..., Any],
@@ -142,7 +142,7 @@ class DurableContext:
         timeout: Duration | None = None,
         at_most_once: bool = False,
         interrupt: bool | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Runs `body(step, token, *args)` and stores its result or error. A replay returns that without calling it.
 
         A `def` body runs on a thread. `timeout` bounds each attempt. With `at_most_once`, an attempt that a crash
@@ -169,7 +169,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_Stored],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def run_in_child_context(
         self,
@@ -177,7 +177,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_Stored],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     def run_in_child_context(  # type: ignore[misc]
         self,
         body: Callable[..., Any],
@@ -187,7 +187,7 @@ class DurableContext:
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Runs the workflow code `body(ctx, token, *args)` as one unit. Its operations inherit the token.
 
         Once it has finished, a replay skips it, so it must affect its caller only through its result.
@@ -204,14 +204,14 @@ class DurableContext:
 
     def wait(
         self, duration: Duration, *, name: str | None = None, token: CancellationToken | None = None
-    ) -> Coroutine[Any, Any, None]:
+    ) -> Coroutine[object, None, None]:
         """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
         return Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds).elapse()
 
     def wait_until(
         self, when: datetime, *, name: str | None = None, token: CancellationToken | None = None
-    ) -> Coroutine[Any, Any, None]:
+    ) -> Coroutine[object, None, None]:
         """Waits until `when`, or for a second if that has passed."""
         if not isinstance(when, datetime):
             raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
@@ -222,15 +222,15 @@ class DurableContext:
         return Wait(scope, name, token, until_ms=until_ms).elapse()
 
     @overload
-    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[Any, Any, Callback[str]]: ...
+    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
     @overload
     def create_callback(
         self, *, result_type: type[T], serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
-    ) -> Coroutine[Any, Any, Callback[T]]: ...
+    ) -> Coroutine[object, None, Callback[T]]: ...
     @overload
     def create_callback(
         self, *, result_type: Any = ..., serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
-    ) -> Coroutine[Any, Any, Callback[Any]]: ...
+    ) -> Coroutine[object, None, Callback[Any]]: ...
     def create_callback(
         self,
         *,
@@ -240,7 +240,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         timeout: Duration | None = None,
         heartbeat_timeout: Duration | None = None,
-    ) -> Coroutine[Any, Any, Callback[Any]]:
+    ) -> Coroutine[object, None, Callback[Any]]:
         """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
         return CallbackOperation(self._scope("ctx.create_callback()", name, token), name, token, timeouts).create(codec)
@@ -252,7 +252,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, str]: ...
+    ) -> Coroutine[object, None, str]: ...
     @overload
     def wait_for_callback(
         self,
@@ -262,7 +262,7 @@ class DurableContext:
         result_type: type[T],
         serializer: Serializer | None = None,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def wait_for_callback(
         self,
@@ -272,7 +272,7 @@ class DurableContext:
         result_type: Any = ...,
         serializer: Serializer | None = None,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, Any]: ...
+    ) -> Coroutine[object, None, Any]: ...
     def wait_for_callback(  # type: ignore[misc]
         self,
         submitter: Callable[..., Any],
@@ -285,7 +285,7 @@ class DurableContext:
         timeout: Duration | None = None,
         heartbeat_timeout: Duration | None = None,
         retry: RetryPolicy | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Opens a callback, runs `submitter(callback_id, step, token, *args)` as a step, and returns the answer.
 
         `retry` is the submitter's. The answer is raw text, unless `result_type` or `serializer` says how to read it.
@@ -315,7 +315,7 @@ class DurableContext:
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, T]:
+    ) -> Coroutine[object, None, T]:
         """Calls `check(state, step, token, *args)` for a new state until `until(state)` holds, and returns that state.
 
         `poll` gives the delays between checks, as a `Retry` or as `(state, attempt) -> duration | None`. When it
@@ -343,11 +343,11 @@ class DurableContext:
     @overload
     def invoke(
         self, function: str, payload: Any = None, *, result_type: type[T], **options: Unpack[_InvokeOptions]
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def invoke(
         self, function: str, payload: Any = None, *, result_type: Any = ..., **options: Unpack[_InvokeOptions]
-    ) -> Coroutine[Any, Any, Any]: ...
+    ) -> Coroutine[object, None, Any]: ...
     def invoke(
         self,
         function: str,
@@ -359,7 +359,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         tenant_id: str | None = None,
         payload_serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Has the service call another Lambda function, and returns its result or raises `InvokeError`.
 
         A durable target needs a version or an alias in its name. Cancelling stops the waiting, not the target.
@@ -367,7 +367,7 @@ class DurableContext:
         sending = external_codec(UNDECLARED, check_serializer(payload_serializer, "payload_serializer="))
         reading = external_codec(result_type, check_serializer(serializer))
         scope = self._scope("ctx.invoke()", name, token)
-        return Invoke(scope, name, token, function, tenant_id).result(payload, sending, reading)
+        return Invoke(scope, name, token, function, tenant_id).call(payload, sending, reading)
 
     def now(self) -> datetime:
         """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""

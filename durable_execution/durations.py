@@ -7,6 +7,9 @@ from datetime import timedelta
 
 Duration = timedelta | float
 
+DELAY_SECONDS = 31_622_400
+"""The longest wait or retry delay that the service takes."""
+
 
 def to_seconds(duration: Duration, what: str, *, limit: float = math.inf) -> float:
     """Checks a duration. `what` names the argument in the error."""
@@ -19,7 +22,7 @@ def to_seconds(duration: Duration, what: str, *, limit: float = math.inf) -> flo
     if not 0 <= seconds < math.inf:
         raise ValueError(f"{what} must be a finite duration of zero or more seconds, not {seconds}.")
     if seconds > limit:
-        raise ValueError(f"{what} is {seconds:,.0f} s, but the service allows {limit:,.0f} s. Use a shorter duration.")
+        raise ValueError(f"{what} is longer than the {limit:,.0f} s that the service allows. Use a shorter duration.")
     return seconds
 
 

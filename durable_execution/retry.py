@@ -7,9 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .durations import Duration, to_seconds
+from .durations import DELAY_SECONDS, Duration, to_seconds
 
 _DEFAULT_MAX_DELAY = 60
+
+draw_between = random.SystemRandom().uniform
+"""Not the shared generator: drawing from that on the live run alone would upset a workflow that seeds it."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,9 @@ class Retry:
     def __post_init__(self) -> None:
         if not isinstance(self.attempts, int) or isinstance(self.attempts, bool) or self.attempts < 1:
             raise ValueError(f"Retry attempts must be a whole number of 1 or more, not {self.attempts!r}.")
-        to_seconds(self.delay, "Retry delay")
+        to_seconds(self.delay, "Retry delay", limit=DELAY_SECONDS)
         if self.max_delay is not None:
-            to_seconds(self.max_delay, "Retry max_delay")
+            to_seconds(self.max_delay, "Retry max_delay", limit=DELAY_SECONDS)
         if not isinstance(self.factor, int | float) or not self.factor >= 1:
             raise ValueError(f"Retry factor must be a number of 1 or more, not {self.factor!r}.")
         classes = self.on if isinstance(self.on, tuple) else (self.on,)
@@ -63,4 +66,4 @@ def delay_after(retry: Retry, attempt: int) -> float | None:
         delay = min(first * float(retry.factor) ** (attempt - 1), longest)
     except OverflowError:
         delay = longest if first else 0
-    return random.uniform(0, delay) if retry.jitter else delay
+    return draw_between(0, delay) if retry.jitter else delay

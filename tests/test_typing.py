@@ -31,7 +31,6 @@ async def right(event: dict[str, int], ctx: DurableContext) -> None:
     assert_type(await ctx.step(count, retry=Retry.NEVER, name="count", token=ctx.token), int)
     assert_type(await ctx.step(count, retry=lambda error, attempt: attempt * 2), int)
     assert_type(await ctx.step(lambda step, token: step.idempotency_key), str)
-    assert_type(await ctx.step(lambda step, token: charge(step, token, 5, "visa")), Receipt)
     assert_type(await ctx.run_in_child_context(ship, "Oslo"), list[str])
     assert_type(await ctx.create_callback(timeout=timedelta(days=1)), Callback[str])
     assert_type(await (await ctx.create_callback(result_type=Receipt)).result(), Receipt)

@@ -62,10 +62,15 @@ def check_common(name: str | None, token: CancellationToken | None) -> None:
 def check_serializer(serializer: Serializer | None, what: str = "serializer=") -> Serializer | None:
     if serializer is not None and not all(callable(getattr(serializer, m, None)) for m in ("serialize", "deserialize")):
         raise TypeError(f"{what} needs an object with serialize(value) and deserialize(text), not {serializer!r}.")
+    if isinstance(serializer, type) and inspect.isfunction(inspect.getattr_static(serializer, "serialize")):
+        raise TypeError(f"{what} got the class {serializer.__name__}. Pass an instance: {serializer.__name__}().")
     return serializer
 
 
 def check_policy(policy: object, what: str, parameters: tuple[str, str]) -> None:
+    if isinstance(policy, type):
+        fix = f"Retry(on={policy.__name__})" if issubclass(policy, BaseException) else f"{policy.__name__}()"
+        raise TypeError(f"{what} got the class {policy.__name__}. Pass {fix}.")
     if not callable(policy):
         raise TypeError(
             f"{what} takes a Retry, Retry.NEVER or a function ({', '.join(parameters)}) -> duration | None, "

@@ -29,7 +29,7 @@ class Callback(Generic[T]):
         self._operation = operation
         self._codec = codec
 
-    def result(self) -> Coroutine[Any, Any, T]:
+    def result(self) -> Coroutine[object, None, T]:
         """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
         require_scope(self._operation.invocation, "callback.result()")
         return self._operation.answer(self._codec)
@@ -59,6 +59,7 @@ class CallbackOperation(Operation):
         return Callback(self, (await self.outcome()).callback_id, codec)
 
     async def answer(self, codec: Codec) -> Any:
+        require_scope(self.invocation, f"The await of the {self}")
         if not self.settled:
             waiter = self.invocation.loop.create_future()
             self._waiters[waiter] = None

@@ -86,13 +86,8 @@ class ChildContext(Operation):
     def _should_run(self) -> bool:
         if self._completed or self._doomed or self.invocation.termination.reason is not None:
             return False
-        if self.link is None or not self.link.has_outside_token or self.record is not None:
-            return True
-        if self.link.fired_outside:
-            return False
-        # The START is what tells a replay that the body ran, should that token have fired by then.
-        self.invocation.scheduler.when_live(self.announce)
-        return True
+        # A replay finds the same: a body that was called has a START ahead of any record that cancels it.
+        return self.record is not None or not self.token.is_about_to_fire()
 
     def open_frame(self) -> Frame:
         return Frame(self.invocation, self, self.frame)
@@ -100,6 +95,7 @@ class ChildContext(Operation):
     def _start(self) -> None:
         self.inside = frame = self.open_frame()
         frame.sealed = self._rebuilds
+        self.invocation.scheduler.when_live(self.announce)
         # The body's token also fires on the caller's task.cancel(). Its operations do not inherit that, so that
         # `finally: await ctx.step(...)` works as it does outside a context.
         self._bodys_token = WorkflowToken(self.invocation, self.token)
@@ -201,7 +197,7 @@ class ChildContext(Operation):
         return False
 
     def launch(self) -> None:
-        self.announce()
+        """Its body is workflow code, which starts when it is requested."""
 
 
 def outcome_of(task: asyncio.Task[Any]) -> tuple[Any, BaseException | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -38,6 +39,10 @@ def start_workflow(invocation: Invocation, workflow: Workflow, input_codec: Code
 
 
 def _success(value: Any, codec: Codec) -> Reply:
+    if inspect.isawaitable(value):
+        if inspect.iscoroutine(value):
+            value.close()
+        return failure(SerializationError("The handler returned an awaitable instead of its result: await it."))
     try:
         result = codec.encode(value)
     except SerializationError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Coroutine
 from typing import Any
 
 from ..cancellation import CancellationToken, TerminationReason
@@ -27,8 +28,10 @@ class Invoke(Operation):
         if tenant_id is not None:
             self._target["TenantId"] = _text(tenant_id, "tenant_id=", "an id")
         super().__init__(scope, "ChainedInvoke", name, token)
+        if name is None:
+            self.label = f"invoke of {function}"
 
-    async def result(self, payload: Any, payload_codec: Codec, result_codec: Codec) -> Any:
+    def call(self, payload: Any, payload_codec: Codec, result_codec: Codec) -> Coroutine[Any, Any, Any]:
         function = self._target["FunctionName"]
         if self.record is None:
             try:
@@ -40,6 +43,9 @@ class Invoke(Operation):
                     f"The payload for {function} is {size:,} bytes, and the service takes at most "
                     f"{INVOKE_PAYLOAD_BYTES:,}. Keep the data elsewhere, such as in S3, and send its key."
                 )
+        return self._result(function, result_codec)
+
+    async def _result(self, function: str, result_codec: Codec) -> Any:
         record = await self.outcome()
         if record.status == SUCCEEDED:
             return read_result(self, result_codec, record.result)

@@ -1,5 +1,7 @@
 """The service's limits. Where its sources disagree, the stricter figure. Sizes are UTF-8 bytes."""
 
+from .. import durations
+
 KB = 1024
 MB = 1024 * KB
 
@@ -19,7 +21,7 @@ BATCH_UPDATES = 200
 PAGE_ITEMS = 1000
 
 NAME_CHARACTERS = 256
-DELAY_SECONDS = 31_622_400
+DELAY_SECONDS = durations.DELAY_SECONDS
 CALLBACK_TIMEOUT_SECONDS = 99_999_999
 
 EXECUTION_OPERATIONS = 30_000

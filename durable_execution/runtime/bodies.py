@@ -115,14 +115,13 @@ class Attempt:
         if running_loop() is self._loop and not self._ended:
             self._invocation.scheduler.hold(self)
         # Queued first, so that the interrupt comes before anything that the token wakes.
-        self._loop.defer(self._stop)
+        self._loop.defer(partial(self._stop, reason))
         self.token._signal.fire(reason)
 
     def _time_out(self) -> None:
-        self._stop()
-        self.token._signal.fire(f"timed out after {self.body.timeout:g} s")
+        self._stop(f"timed out after {self.body.timeout:g} s")
 
-    def _stop(self) -> None:
+    def _stop(self, reason: str | None) -> None:
         if self._ended:
             return
         if self._cancelled:
@@ -131,10 +130,10 @@ class Attempt:
             return
         self._stopping = True
         self._timers.append(self._loop.after(self._invocation.cancel_grace, self.abandon))
-        if self._thread is None:
-            if self.body.interrupt is not False or self._queued:
-                self._interrupted = self._task.cancel()
-        elif self.body.interrupt:
+        if self._thread is None and (self.body.interrupt is not False or self._queued):
+            self._interrupted = self._task.cancel()
+        self.token._signal.fire(reason)  # the cancelling thread may not have got that far
+        if self._thread is not None and self.body.interrupt:
             self._interrupted = self._thread.interrupt()
             self._timers.append(self._loop.after(_LANDING_SECONDS, self._abandon_if_stuck))
 
@@ -247,6 +246,10 @@ def as_failure(error: BaseException, operation: Operation) -> Exception:
     if isinstance(error, Exception) and not is_cancellation(error):
         return error
     kind = type(error).__name__
-    stray = StepError(f"The {operation} raised {kind} although its token had not fired.", error_type=kind)
+    stray = StepError(
+        f"The {operation} raised {kind} although its token had not fired. If it cancels work of its own, "
+        "catch the error inside it.",
+        error_type=kind,
+    )
     stray.__cause__ = error
     return stray

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import random
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..protocol.limits import BATCH_BYTES, BATCH_UPDATES
 from ..protocol.records import SECONDS, Record, checkpoint_request, encode_update
 from ..protocol.transport import Reaction, ServiceError
+from ..retry import draw_between
 
 if TYPE_CHECKING:
     from .invocation import Invocation
@@ -204,5 +204,5 @@ class Checkpointer:
             except ServiceError as error:
                 if error.reaction is not Reaction.RETRY_CALL:
                     raise
-            await asyncio.sleep(random.uniform(delay / 2, delay))
+            await asyncio.sleep(draw_between(delay / 2, delay))
         return await self._host.call(request, alone=self._invocation.is_quiet())

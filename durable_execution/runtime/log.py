@@ -39,6 +39,8 @@ class _JsonLines(logging.Handler):
             line["errorType"] = type(error).__name__
             line["errorMessage"] = str(error)
             line["stackTrace"] = logging.Formatter().formatException(record.exc_info).splitlines()
+        if record.stack_info:
+            line["stackInfo"] = record.stack_info.splitlines()
         for key, value in vars(record).items():
             if key not in _RECORD_ATTRIBUTES:
                 line.setdefault(key, _loggable(value))

@@ -55,9 +55,9 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
         self._driver = driver
         self._workflow: deque[asyncio.Handle] = deque()
         self._pump_due = False
+        self._io = host.selector(self)
         self._outside = copy_context()
         self._outside.run(SCOPE.set, None)
-        self._io = host.selector(self)
         super().__init__(self._io)
 
     # What the runtime uses. It may be called from within workflow code, but is never taken for it.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ..errors import NonDeterminismError, OperationCanceledError
 from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
 from .ordering import OURS
-from .scope import OPERATION, Position, Scope, digest, path_of
+from .scope import OPERATION, Position, Scope, current_scope, digest, path_of, require_scope
 
 if TYPE_CHECKING:
     from ..cancellation import CancellationToken, TerminationReason
@@ -56,7 +56,7 @@ class Operation:
         self.frame = scope.frame
         self.position = position or scope.take(OPERATION)
         self.id = digest(path or path_of(self.position))
-        self.sequence = next(invocation.sequence)
+        self.sequence = self.turn = next(invocation.sequence)
         self.subtype = subtype
         self.name = name
         self.token = scope.token
@@ -134,6 +134,8 @@ class Operation:
         invocation = self.invocation
         if invocation.termination.reason is not None:
             return  # it never settles, and the teardown cancels whoever waits
+        if current_scope() is None:
+            require_scope(invocation, f"The await of the {self}")
         if self.frame.ended:
             raise invocation.fault(
                 NonDeterminismError(

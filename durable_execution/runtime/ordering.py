@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .operation import Operation
 
 Key = tuple[int, int, int]
-"""End time in milliseconds, rank, and the order in which workflow code created the operations."""
+"""End time in milliseconds, rank, and turn: the order in which workflow code created the operations."""
 
 # Ranks settle ties. The service can end something just after one of our calls, but within its millisecond.
 CANCELLATION: Final = 0
@@ -41,7 +41,7 @@ class DeliveryOrder:
     def key(self, operation: Operation, end_ms: int) -> Key:
         if self._moved and (moved := self._moved.get(operation.event_name)):
             return moved
-        return end_ms, operation.rank, operation.sequence
+        return end_ms, operation.rank, operation.turn
 
     def note(self, operation: Operation, key: Key) -> None:
         if key[0] > self._newest_ms:

@@ -98,17 +98,17 @@ def require_scope(invocation: Invocation, call: str) -> Scope:
             return scope
         # as_completed() starts bare coroutines in memory-address order, so they could swap ids on replay.
         message = (
-            f"{call} was called in a task that has no fixed position in the workflow. "
+            f"{call} is in a task that has no fixed position in the workflow. "
             "Wrap each coroutine in asyncio.create_task() before passing it to as_completed()."
         )
     elif (attempt := BODY.get()) is not None and attempt.operation.invocation is invocation:
         message = (
-            f"{call} was called inside the {attempt.operation}, whose body is skipped on replay. Call it from "
+            f"{call} is inside the {attempt.operation}, whose body is skipped on replay. Call it from "
             "workflow code, and use ctx.run_in_child_context() to group operations."
         )
     else:
         message = (
-            f"{call} was called outside its workflow's tasks: in a thread, in a finalizer, or on the context of an "
+            f"{call} is outside its workflow's tasks: in a thread, in a finalizer, or on the context of an "
             "earlier invocation. Call it from the handler or from a task that the handler started."
         )
     raise invocation.fault(NonDeterminismError(message))

@@ -6,6 +6,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextvars import Context
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..cancellation import TerminationReason
@@ -59,7 +60,7 @@ class Timers:
 
     def hand_over(self) -> None:
         """Turns every timer into a WAIT, so that the invocation can end."""
-        for timer in list(self.running):
+        for timer in sorted(self.running, key=attrgetter("turn")):
             timer.hand_over()
 
 
@@ -74,6 +75,8 @@ class Timer(Operation):
         self.rank = SERVICE if self.record is not None and self.record.type == "WAIT" else OURS
         self.set_ms = self.invocation.host.epoch_ms()
         self._delay_ms = delay_ms
+        # Rounding to whole seconds makes timers tie. The one that workflow code set for earlier must win.
+        self.turn += (scope.frame.now_ms() + delay_ms) << 64
         self._handle = handle
         self.token = self.invocation.termination.token  # a timer stops when its task does
 
@@ -91,6 +94,7 @@ class Timer(Operation):
         self._stop()
         if self.invocation.termination.reason is None:
             self.begin_work()
+            self.invocation.scheduler.hold(self)  # so that nothing starts which the timer is about to cancel
             write_note(self.frame, self.id, self.subtype, "null", self.end_work, self)
 
     def hand_over(self) -> None:

@@ -23,13 +23,14 @@ REASON_CHARACTERS = 1024
 
 
 class WorkflowToken(CancellationToken):
-    __slots__ = ("_parents", "invocation", "seen")
+    __slots__ = ("_parents", "invocation", "note", "seen")
 
     def __init__(self, invocation: Invocation, *parents: WorkflowToken) -> None:
         super().__init__()
         self.invocation = invocation
         self.seen = Flag()
         """What workflow code observes."""
+        self.note: CancelNote | None = None
         self._parents = parents
         for parent in parents:
             parent._signal.listen(self._signal.fire)
@@ -41,6 +42,12 @@ class WorkflowToken(CancellationToken):
     @property
     def signalled(self) -> bool:
         return bool(self._signal.fired)
+
+    def is_about_to_fire(self) -> bool:
+        """Whether a record that will fire it is in history or on its way, though workflow code is yet to see it."""
+        if self.note is not None and self.note.asked and not self.note.settled:
+            return True
+        return any(parent.is_about_to_fire() for parent in self._parents)
 
     def fire(self, reason: str | None) -> None:
         """For a cancel that every replay repeats at this point."""
@@ -68,20 +75,10 @@ class Link(Trigger):
         self._frame = scope.frame
         self._note: CancelNote | None = None
         if self._linked or position[1] == SOURCE:
-            self._note = CancelNote(position, self)
+            self._note = self.token.note = CancelNote(position, self)
             self._note.request()
             for token in self._linked:
                 token._signal.listen(self._note.ask)
-
-    @property
-    def has_outside_token(self) -> bool:
-        return bool(self._linked)
-
-    @property
-    def fired_outside(self) -> bool:
-        """Whether an outside token has fired, here or in history, though workflow code may be yet to see it."""
-        recorded = self._note is not None and self._note.record is not None
-        return recorded or any(token._signal.fired for token in self._linked)
 
     def cancel(self, reason: str | None) -> None:
         assert self._note is not None
@@ -93,10 +90,12 @@ class Link(Trigger):
             self._note.ask(reason)
 
     def close(self) -> None:
-        self.token.unlink()
         self.forget_outside_tokens()
-        if self._note is not None and self._note.position[1] != SOURCE:
-            self._note.withdraw()
+        # A source keeps its other links: an operation that has had the signal must get to see the cancel.
+        if self._note is None or self._note.position[1] != SOURCE:
+            self.token.unlink()
+            if self._note is not None:
+                self._note.withdraw()
 
     def forget_outside_tokens(self) -> None:
         if self._note is not None:
@@ -114,11 +113,12 @@ class CancelNote(Operation):
         super().__init__(position[0], "Cancel", position=position, path=f"{path_of(position)}/cancel")
         self._link = link
         self._context = copy_context()
-        self._written = self.record is not None
+        self.asked = self._written = self.record is not None
 
     def ask(self, reason: str | None) -> None:
         """Records the cancel and signals bodies, from any thread."""
         invocation, canceller = self.invocation, BODY.get()
+        self.asked = True
         if current_scope() is not None and running_loop() is invocation.loop:
             invocation.scheduler.when_live(lambda: self._write(reason, None))
         elif running_loop() is invocation.loop:

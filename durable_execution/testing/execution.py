@@ -93,7 +93,8 @@ class Execution:
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):
             wanted = "a callback" if name is None else f"the callback {name!r}"
-            raise WorkflowStuckError(f"Waited for {wanted}, but none is open: {self!r}")
+            known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
+            raise WorkflowStuckError(f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}.")
         return OpenCallback(self, callbacks[0]["CallbackDetails"]["CallbackId"])
 
     async def stop(self) -> Self:
@@ -148,6 +149,8 @@ class Execution:
         return found
 
     def _explain(self) -> str:
+        if self._world.closed:
+            return "The execution cannot go on, as its runner is closed."
         awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in self._unanswered())
         return (
             f"The execution cannot go on by itself: it is {self.status} and waits for {awaited or 'nothing'}. Use "

@@ -42,6 +42,10 @@ class LocalRunner:
         if not _is_durable(handler):
             raise TypeError(f"LocalRunner needs a handler decorated with @durable_execution, not {handler!r}.")
         self._handler = handler
+        if functions is not None and not isinstance(functions, Mapping):
+            raise TypeError(f"functions= takes a dict of names to handlers, not {type(functions).__name__}.")
+        if not (timeout := to_seconds(function_timeout, "function_timeout=")):
+            raise ValueError("function_timeout= must be more than zero.")
         self._functions = dict(functions or {})
         for name, function in self._functions.items():
             if not isinstance(name, str) or not callable(function):
@@ -55,7 +59,7 @@ class LocalRunner:
             skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
         )
         self._world.service.function_exists = lambda name: self._target(name) is not None
-        self._platform = Platform(self._world, to_seconds(function_timeout, "function_timeout="), lambda: delay)
+        self._platform = Platform(self._world, timeout, lambda: delay)
         self._crashes: list[Crash] = []
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
 
@@ -83,7 +87,7 @@ class LocalRunner:
         `run()` raises `LookupError` if the execution ends without getting there.
         """
         name = after if before is None else before
-        if not name or (before is not None and after is not None):
+        if not name or not isinstance(name, str) or (before is not None and after is not None):
             raise TypeError("crash() takes an operation's name as either before= or after=.")
         self._crashes.append(Crash(name, stored=before is None))
         self._platform.interceptors.append(self._crashes[-1])

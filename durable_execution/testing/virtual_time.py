@@ -86,8 +86,10 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
         def begin() -> None:
             self._sleepers.add(woken)
             timers.append(loop.after(seconds, end))
+            flag.listen(on_fired)  # here, as the clock may jump before the sleeping thread runs again
 
         def end() -> None:
+            flag.forget(on_fired)
             self._sleepers.discard(woken)
             timers[0].cancel()
             woken.set()
@@ -96,12 +98,8 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
             loop.defer(end)
 
         loop.defer(begin)
-        flag.listen(on_fired)
-        try:
-            while not woken.wait(1) and not loop.is_closed():
-                pass
-        finally:
-            flag.forget(on_fired)
+        while not woken.wait(1) and not loop.is_closed():
+            pass
 
 
 def _waits_for_the_loop(task: asyncio.Task[Any]) -> bool:

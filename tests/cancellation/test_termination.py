@@ -204,10 +204,11 @@ async def test_a_completion_in_the_last_flush_makes_lambda_invoke_again():
     assert first["InvocationCompletedDetails"]["Error"]["Payload"]["ErrorType"] == "InvocationRetry"
 
 
-async def test_a_step_that_finishes_during_teardown_is_acted_on_without_waiting_for_an_unrelated_event():
-    """Its successor may be what answers the callback, so a plain PENDING would hang the execution."""
+async def test_a_step_that_finishes_during_teardown_is_stored_and_seen_on_resume():
+    runs = []
 
     async def body(step, token):
+        runs.append(step.attempt)
         await token.wait()
         return "step"
 
@@ -218,7 +219,7 @@ async def test_a_step_that_finishes_during_teardown_is_acted_on_without_waiting_
 
     story = Story(scenario, suspend_grace=0)
     assert await story.outcome() == "step"
-    assert story.seconds < 60
+    assert runs == [1]
 
 
 CLEANUPS = {

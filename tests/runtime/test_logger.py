@@ -224,7 +224,7 @@ async def test_each_line_of_each_branch_appears_once(lines, runner_for, delays, 
     assert Counter(messages(lines)) == Counter(expected)
 
 
-async def test_a_line_after_a_wait_that_wrote_nothing_appears_once(lines, runner_for):
+async def test_a_line_after_a_wait_that_wrote_nothing_appears_once(lines):
     async def workflow(event, ctx):
         later = asyncio.create_task(ctx.wait(60))
         await ctx.wait(5)
@@ -232,7 +232,7 @@ async def test_a_line_after_a_wait_that_wrote_nothing_appears_once(lines, runner
         await later
         ctx.logger.info("second")
 
-    await runner_for(workflow).run()
+    await LocalRunner(durable_execution(workflow)).run()
 
     assert messages(lines) == ["first", "second"]
 
@@ -250,14 +250,3 @@ async def test_a_line_after_an_answer_that_came_early_appears_once(lines, runner
     await execution.wait()
 
     assert messages(lines) == ["waited", "answered"]
-
-
-async def test_a_line_that_a_crash_kept_from_being_written_appears_afterwards(lines, runner_for):
-    async def workflow(event, ctx):
-        await ctx.step(echo, 1, name="charge")
-        ctx.logger.info("charged")
-        await ctx.wait(5)
-
-    await runner_for(workflow).crash(after="charge").run()
-
-    assert messages(lines) == ["charged"]

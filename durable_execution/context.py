@@ -134,7 +134,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_StepOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def step(
         self,
@@ -142,7 +142,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_StepOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     def step(  # type: ignore[misc]  # mypy cannot match *Args to an implementation
         self,
         body: Callable[..., Any],
@@ -156,7 +156,7 @@ class DurableContext:
         timeout: Duration | None = None,
         at_most_once: bool = False,
         interrupt: bool | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Runs `body(step, token, *args)` and stores its result or error. A replay returns that without calling it.
 
         A `def` body runs on a thread. `timeout` bounds each attempt. With `at_most_once`, an attempt that a crash
@@ -185,7 +185,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_Stored],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def run_in_child_context(
         self,
@@ -193,7 +193,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_Stored],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     def run_in_child_context(  # type: ignore[misc]
         self,
         body: Callable[..., Any],
@@ -203,7 +203,7 @@ class DurableContext:
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Runs the workflow code `body(ctx, token, *args)` as one unit. Its operations inherit the token.
 
         Once it has finished, a replay skips it, so it must affect its caller only through its result.
@@ -220,14 +220,14 @@ class DurableContext:
 
     def wait(
         self, duration: Duration, *, name: str | None = None, token: CancellationToken | None = None
-    ) -> Coroutine[Any, Any, None]:
+    ) -> Coroutine[object, None, None]:
         """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
         return Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds).elapse()
 
     def wait_until(
         self, when: datetime, *, name: str | None = None, token: CancellationToken | None = None
-    ) -> Coroutine[Any, Any, None]:
+    ) -> Coroutine[object, None, None]:
         """Waits until `when`, or for a second if that has passed."""
         if not isinstance(when, datetime):
             raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
@@ -238,15 +238,15 @@ class DurableContext:
         return Wait(scope, name, token, until_ms=until_ms).elapse()
 
     @overload
-    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[Any, Any, Callback[str]]: ...
+    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
     @overload
     def create_callback(
         self, *, result_type: type[T], serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
-    ) -> Coroutine[Any, Any, Callback[T]]: ...
+    ) -> Coroutine[object, None, Callback[T]]: ...
     @overload
     def create_callback(
         self, *, result_type: Any = ..., serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
-    ) -> Coroutine[Any, Any, Callback[Any]]: ...
+    ) -> Coroutine[object, None, Callback[Any]]: ...
     def create_callback(
         self,
         *,
@@ -256,7 +256,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         timeout: Duration | None = None,
         heartbeat_timeout: Duration | None = None,
-    ) -> Coroutine[Any, Any, Callback[Any]]:
+    ) -> Coroutine[object, None, Callback[Any]]:
         """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
         return CallbackOperation(self._scope("ctx.create_callback()", name, token), name, token, timeouts).create(codec)
@@ -268,7 +268,7 @@ class DurableContext:
         /,
         *args: *Args,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, str]: ...
+    ) -> Coroutine[object, None, str]: ...
     @overload
     def wait_for_callback(
         self,
@@ -278,7 +278,7 @@ class DurableContext:
         result_type: type[T],
         serializer: Serializer | None = None,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def wait_for_callback(
         self,
@@ -288,7 +288,7 @@ class DurableContext:
         result_type: Any = ...,
         serializer: Serializer | None = None,
         **options: Unpack[_SubmitterOptions],
-    ) -> Coroutine[Any, Any, Any]: ...
+    ) -> Coroutine[object, None, Any]: ...
     def wait_for_callback(  # type: ignore[misc]
         self,
         submitter: Callable[..., Any],
@@ -301,7 +301,7 @@ class DurableContext:
         timeout: Duration | None = None,
         heartbeat_timeout: Duration | None = None,
         retry: RetryPolicy | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Opens a callback, runs `submitter(callback_id, step, token, *args)` as a step, and returns the answer.
 
         `retry` is the submitter's. The answer is raw text, unless `result_type` or `serializer` says how to read it.
@@ -331,7 +331,7 @@ class DurableContext:
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, T]:
+    ) -> Coroutine[object, None, T]:
         """Calls `check(state, step, token, *args)` for a new state until `until(state)` holds, and returns that state.
 
         `poll` gives the delays between checks, as a `Retry` or as `(state, attempt) -> duration | None`. When it
@@ -359,11 +359,11 @@ class DurableContext:
     @overload
     def invoke(
         self, function: str, payload: Any = None, *, result_type: type[T], **options: Unpack[_InvokeOptions]
-    ) -> Coroutine[Any, Any, T]: ...
+    ) -> Coroutine[object, None, T]: ...
     @overload
     def invoke(
         self, function: str, payload: Any = None, *, result_type: Any = ..., **options: Unpack[_InvokeOptions]
-    ) -> Coroutine[Any, Any, Any]: ...
+    ) -> Coroutine[object, None, Any]: ...
     def invoke(
         self,
         function: str,
@@ -375,7 +375,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         tenant_id: str | None = None,
         payload_serializer: Serializer | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    ) -> Coroutine[object, None, Any]:
         """Has the service call another Lambda function, and returns its result or raises `InvokeError`.
 
         A durable target needs a version or an alias in its name. Cancelling stops the waiting, not the target.
@@ -383,7 +383,7 @@ class DurableContext:
         sending = external_codec(UNDECLARED, check_serializer(payload_serializer, "payload_serializer="))
         reading = external_codec(result_type, check_serializer(serializer))
         scope = self._scope("ctx.invoke()", name, token)
-        return Invoke(scope, name, token, function, tenant_id).result(payload, sending, reading)
+        return Invoke(scope, name, token, function, tenant_id).call(payload, sending, reading)
 
     @overload
     def parallel(
@@ -391,14 +391,14 @@ class DurableContext:
         branches: Iterable[Callable[[DurableContext, CancellationToken], Awaitable[T]] | Branch[T]],
         /,
         **options: Unpack[_BatchOptions],
-    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    ) -> Coroutine[object, None, BatchResult[T]]: ...
     @overload
     def parallel(
         self,
         branches: Iterable[Callable[[DurableContext, CancellationToken], Any] | Branch[Any]],
         /,
         **options: Unpack[_BatchOptions],
-    ) -> Coroutine[Any, Any, BatchResult[Any]]: ...
+    ) -> Coroutine[object, None, BatchResult[Any]]: ...
     def parallel(
         self,
         branches: Iterable[Any],
@@ -412,7 +412,7 @@ class DurableContext:
         max_concurrency: int | None = None,
         completion: Completion | None = None,
         flat: bool = False,
-    ) -> Coroutine[Any, Any, BatchResult[Any]]:
+    ) -> Coroutine[object, None, BatchResult[Any]]:
         """Runs each branch, a `body(ctx, token)` or a `Branch`, in a child context.
 
         With no `completion`, the first failure cancels the rest and is raised. A batch that ends early cancels its
@@ -440,7 +440,7 @@ class DurableContext:
         *,
         item_name: Callable[[Item, int], str] | None = None,
         **options: Unpack[_BatchOptions],
-    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    ) -> Coroutine[object, None, BatchResult[T]]: ...
     @overload
     def map(
         self,
@@ -450,7 +450,7 @@ class DurableContext:
         *,
         item_name: Callable[[Item, int], str] | None = None,
         **options: Unpack[_BatchOptions],
-    ) -> Coroutine[Any, Any, BatchResult[T]]: ...
+    ) -> Coroutine[object, None, BatchResult[T]]: ...
     def map(
         self,
         items: Iterable[Any],
@@ -466,7 +466,7 @@ class DurableContext:
         completion: Completion | None = None,
         flat: bool = False,
         item_name: Callable[[Any, int], str] | None = None,
-    ) -> Coroutine[Any, Any, BatchResult[Any]]:
+    ) -> Coroutine[object, None, BatchResult[Any]]:
         """Runs `body(ctx, token, item)` for each item, as `parallel` runs its branches.
 
         The items are read at once, and must be the same on every replay. A set is sorted.

@@ -184,6 +184,9 @@ class _FlatBranch(ChildContext):
     def open_frame(self) -> Frame:
         return Frame(self.invocation, self.frame.owner, self.frame)
 
+    def is_forestalled(self) -> bool:
+        return False  # with no START, a replay could not tell
+
     def announce(self) -> None:
         pass
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -71,6 +72,10 @@ class HandlerRun:
 
 
 def _success(value: Any, codec: Codec) -> Reply:
+    if inspect.isawaitable(value):
+        if inspect.iscoroutine(value):
+            value.close()
+        return failure(SerializationError("The handler returned an awaitable instead of its result: await it."))
     try:
         result = codec.encode(value)
     except SerializationError as error:

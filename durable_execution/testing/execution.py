@@ -94,7 +94,8 @@ class Execution:
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):
             wanted = "a callback" if name is None else f"the callback {name!r}"
-            raise WorkflowStuckError(f"Waited for {wanted}, but none is open: {self!r}")
+            known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
+            raise WorkflowStuckError(f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}.")
         return OpenCallback(self, callbacks[0]["CallbackDetails"]["CallbackId"])
 
     async def cancel(self, reason: str | None = None) -> bool:
@@ -172,6 +173,8 @@ class Execution:
         return found
 
     def _explain(self) -> str:
+        if self._world.closed:
+            return "The execution cannot go on, as its runner is closed."
         unanswered = self._unanswered()
         # The cancel request is always open, so it is worth naming only when nothing else is.
         others = [(wire, name) for wire, name in unanswered if wire.get("SubType") != CANCEL_REQUEST]

@@ -68,6 +68,7 @@ def test_defining_a_handler_loads_no_heavy_library_and_no_tooling():
 
 PUBLIC_NAMES = {
     durable_execution: """
+        BatchItem BatchItemStatus BatchResult Branch Completion CompletionReason Saga
         Callback CallbackError CallbackHeartbeatError CallbackRejectedError CallbackSubmitterError CallbackTimeoutError
         CancellationToken CancellationTokenSource ConditionNotMetError DurableContext DurableError InvokeError
         NonDeterminismError OperationCanceledError Retry SerializationError Serializer StepContext StepError

@@ -1,0 +1,27 @@
+import sys
+import threading
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def no_stray_exception(monkeypatch):
+    """Fails a test in which an exception escaped on any thread, or was raised where Python can only print it."""
+    strays, before = [], set(threading.enumerate())
+    monkeypatch.setattr(threading, "excepthook", strays.append)
+    monkeypatch.setattr(sys, "unraisablehook", strays.append)
+    yield
+    started = set(threading.enumerate()) - before
+    for thread in started:
+        thread.join(10)
+    assert [thread for thread in started if thread.is_alive()] == []
+    assert strays == []
+
+
+@pytest.fixture
+def eager_switching():
+    """By default a thread runs for 5 ms on end, which hides most races."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(interval)

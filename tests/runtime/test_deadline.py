@@ -1,0 +1,198 @@
+"""`deadline_margin`: an invocation gives way before the function's timeout, and the next one goes on."""
+
+import asyncio
+
+import pytest
+
+from durable_execution import CancellationToken, Retry, TerminationReason, durable_execution
+from durable_execution.testing import LocalRunner
+
+from ..cancellation.stories import every_kind, logs, note, operate, running_kinds
+from .support import echo, invocation_errors, took
+
+
+def runner(workflow, margin=10, latency=0, **options):
+    handler = durable_execution(workflow, deadline_margin=margin, **options)
+    return LocalRunner(handler, function_timeout=60, latency=latency)
+
+
+def endings(execution):
+    return [error["ErrorType"].rpartition(".")[2] for error in invocation_errors(execution)]
+
+
+async def finish(execution, kind):
+    if kind == "submitter":
+        await execution.advance(120)
+        await (await execution.callback()).succeed("done")
+    return await execution.wait()
+
+
+async def test_it_is_off_by_default():
+    async def workflow(event, ctx):
+        return await ctx.step(echo, "done", 59.9)
+
+    execution = await LocalRunner(durable_execution(workflow), function_timeout=60).run()
+    assert (execution.result, execution.invocations) == ("done", 1)
+
+
+@every_kind
+async def test_the_reason_reaches_a_coroutine_at_the_margin(kind):
+    heard = []
+
+    async def workflow(event, ctx):
+        async def body(token):
+            if not heard:
+                try:
+                    await (ctx.step(echo, None, 600) if kind == "context" else asyncio.sleep(600))
+                finally:
+                    heard.append((token.reason, ctx.lambda_context.get_remaining_time_in_millis()))
+            return "done"
+
+        return await operate(kind, ctx, body, retry=Retry.NEVER)
+
+    execution = await finish(await runner(workflow).start(), kind)
+    assert heard == [(TerminationReason.DEADLINE, pytest.approx(10_000, abs=50))]
+    assert (execution.result, endings(execution)) == ("done", ["InvocationRetry"])
+
+
+@running_kinds
+async def test_the_reason_reaches_a_blocking_body(kind):
+    heard = []
+
+    def body(token):
+        if not heard:
+            try:
+                token.sleep(600)
+            finally:
+                heard.append(token.reason)
+        return "done"
+
+    async def workflow(event, ctx):
+        return await operate(kind, ctx, body, retry=Retry.NEVER)
+
+    execution = await finish(await runner(workflow).start(), kind)
+    assert heard == [TerminationReason.DEADLINE]
+    assert (execution.result, endings(execution)) == ("done", ["InvocationRetry"])
+
+
+async def test_a_long_workflow_goes_on_through_many_invocations_without_using_an_attempt():
+    attempts, finished = [], []
+
+    async def work(step, token, index):
+        attempts.append(step.attempt)
+        await asyncio.sleep(30)
+        finished.append(index)
+
+    async def workflow(event, ctx):
+        for index in range(12):
+            await ctx.step(work, index, retry=Retry.NEVER)
+
+    execution = await runner(workflow).run()
+    assert (execution.status, finished, set(attempts)) == ("SUCCEEDED", list(range(12)), {1})
+    assert endings(execution) == ["InvocationRetry"] * 11
+
+
+@pytest.mark.parametrize("seconds", [49.9, 54], ids=["just before the margin", "within the grace"])
+async def test_finished_work_is_flushed_and_nothing_new_starts(seconds):
+    effects = []
+
+    async def work(step, token):
+        await asyncio.sleep(seconds)
+        effects.append("work")
+
+    async def workflow(event, ctx):
+        effects.append("invoked")
+        await ctx.step(work, interrupt=False)
+        await note(ctx, effects, "next")
+
+    execution = await runner(workflow, latency=1).run()
+    assert (effects, endings(execution)) == (["invoked", "work", "invoked", "next"], ["InvocationRetry"])
+
+
+@pytest.mark.parametrize(("grace", "given"), [(1, 1), (100, 5)])
+async def test_a_deaf_body_gets_at_most_half_the_margin(grace, given, capsys):
+    runs = []
+
+    def deaf(step, token):
+        runs.append(step.attempt)
+        if len(runs) == 1:
+            CancellationToken().sleep(600)
+
+    async def workflow(event, ctx):
+        await ctx.step(deaf)
+
+    execution = await runner(workflow, cancel_grace=grace).run()
+    [end, _] = [event for event in execution.history if "InvocationCompletedDetails" in event]
+    assert end["EventTimestamp"] - execution.history[0]["EventTimestamp"] == pytest.approx(50 + given, abs=0.3)
+    assert (runs, endings(execution)) == ([1, 1], ["InvocationRetry"])
+    assert "Abandoned the step 'deaf'" in logs(capsys, "WARNING")[0]["message"]
+
+
+async def test_the_deadline_is_no_failure_to_workflow_code():
+    effects = []
+
+    async def workflow(event, ctx):
+        try:
+            async with ctx.saga() as saga:
+                saga.on_failure(lambda step, token: effects.append("undone"))
+                await ctx.step(echo, None, 30)
+                async with ctx.shield():
+                    return await ctx.step(echo, "done", 30)
+        except Exception:
+            effects.append("caught")
+
+    execution = await runner(workflow).run()
+    assert (execution.result, effects, endings(execution)) == ("done", [], ["InvocationRetry"])
+
+
+async def test_a_batch_resumes_with_no_item_cancelled():
+    async def workflow(event, ctx):
+        batch = await ctx.map(range(6), lambda ctx, token, item: ctx.step(echo, item, 30), max_concurrency=2)
+        return batch.results
+
+    execution = await runner(workflow).run()
+    assert (execution.result, endings(execution)) == (list(range(6)), ["InvocationRetry"] * 2)
+
+
+async def test_an_at_most_once_attempt_counts_as_interrupted():
+    async def workflow(event, ctx):
+        await ctx.step(echo, None, 55, at_most_once=True, retry=Retry.NEVER)
+
+    execution = await runner(workflow).run()
+    assert (execution.error.type, endings(execution)) == ("StepInterruptedError", ["InvocationRetry"])
+
+
+async def test_a_wait_costs_no_more_invocations_than_without_a_margin():
+    async def workflow(event, ctx):
+        await ctx.wait(3600)
+
+    execution = await runner(workflow).run()
+    assert (execution.invocations, endings(execution)) == (2, [])
+    assert took(execution, 3600)
+
+
+async def test_a_step_that_never_fits_fails_the_execution_without_using_an_attempt():
+    async def workflow(event, ctx):
+        await ctx.step(echo, None, 55)
+
+    execution = await runner(workflow).run()
+    assert (execution.status, execution.operation("echo").attempts) == ("FAILED", 0)
+    assert "timeout is near" in execution.error.message
+
+
+@pytest.mark.parametrize("margin", [60, 61])
+async def test_a_margin_that_leaves_no_time_fails_the_execution(margin):
+    effects = []
+
+    async def workflow(event, ctx):
+        effects.append("ran")
+
+    execution = await runner(workflow, margin).run()
+    assert (execution.error.type, execution.invocations, effects) == ("ValueError", 1, [])
+    assert "Lower deadline_margin" in execution.error.message
+
+
+@pytest.mark.parametrize("margin", [-1, "10", True, float("nan")])
+def test_a_bad_margin_is_refused_at_decoration(margin):
+    with pytest.raises((TypeError, ValueError), match="deadline_margin"):
+        durable_execution(deadline_margin=margin)

@@ -139,7 +139,10 @@ class Attempt:
 
     def _abandon_if_stuck(self) -> None:
         if self._interrupted and self._thread is not None and not self._thread.landed:
-            self.abandon()
+            if self._thread.is_firing_a_token():  # its interrupt is held back until then
+                self._timers.append(self._loop.after(_LANDING_SECONDS, self._abandon_if_stuck))
+            else:
+                self.abandon()
 
     def abandon(self) -> None:
         if not self._ended:

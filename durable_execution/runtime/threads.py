@@ -49,8 +49,8 @@ class BodyThread(threading.Thread):
         with self._gate:
             first, self._wanted = not self._wanted, True
             if first and self._inside:
-                if self._is_firing_a_token():  # cut short there, it would leave other bodies untold
-                    self.send_once(lambda: not self._is_firing_a_token())
+                if self.is_firing_a_token():  # cut short there, it would leave other bodies untold
+                    self.send_once(lambda: not self.is_firing_a_token())
                 else:
                     self._send()
             return self._inside
@@ -66,7 +66,7 @@ class BodyThread(threading.Thread):
 
         threading.Thread(target=wait_and_send, name=f"interrupt of {self.name}", daemon=True).start()
 
-    def _is_firing_a_token(self) -> bool:
+    def is_firing_a_token(self) -> bool:
         frame = sys._current_frames().get(self.ident or 0)
         while frame is not None and frame.f_code is not Flag.fire.__code__:
             frame = frame.f_back

@@ -31,6 +31,7 @@ class HandlerRun:
         self._result_codec = result_codec
         self._token = WorkflowToken(invocation, invocation.termination.token)
         self._cancel_request: CancelRequest | None = None
+        self._cancelled_tasks: list[asyncio.Task[Any]] = []
 
     def start(self) -> None:
         self._invocation.root.start(self._run(), "", self._token, None, self._finish)
@@ -44,29 +45,40 @@ class HandlerRun:
         if invocation.options.cancellable:
             self._cancel_request = CancelRequest(require_scope(invocation, "The handler"), self._token)
             self._cancel_request.request()
-            self._token.seen.listen(invocation.root.doom)
+            self._token.seen.listen(self._on_cancel)
         return await self._workflow(event, invocation, self._token)
+
+    def _on_cancel(self, _reason: str | None) -> None:
+        self._cancelled_tasks = list(self._invocation.root.block.tasks)
+        self._invocation.root.doom()
 
     def _finish(self, task: asyncio.Task[Any]) -> None:
         invocation = self._invocation
         value, error = outcome_of(task)
         if invocation.termination.reason is not None or (error is not None and invocation.is_fatal(error)):
             return
-        reply = _success(value, self._result_codec) if error is None else self._failure(error)
-        end = partial(invocation.termination.resolve, TerminationReason.HANDLER_FINISHED, reply)
+        if error is not None and self._was_cancelled() and is_cancellation(error):
+            invocation.root.end(lambda: self._end(self._cancellation(error)))
+            return
+        end = partial(self._end, _success(value, self._result_codec) if error is None else failure(error))
         if invocation.open_cleanups or self._was_cancelled():
             invocation.root.end(end)  # other tasks have undoing or cleaning up to do
         else:
             end()
 
+    def _end(self, reply: Reply) -> None:
+        self._invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
+
     def _was_cancelled(self) -> bool:
         return self._cancel_request is not None and self._cancel_request.delivered
 
-    def _failure(self, error: BaseException) -> Reply:
-        if not self._was_cancelled() or not is_cancellation(error):
-            return failure(error)
-        if (cleanup_error := recorded_failure_in(self._invocation, error)) is not None:
-            return failure(cleanup_error)
+    def _cancellation(self, error: BaseException) -> Reply:
+        # gather() passes on only its first error, the cancel, and would lose a sibling's failed cleanup.
+        errors = [error, *(outcome_of(task)[1] for task in self._cancelled_tasks if task.done())]
+        found = (recorded_failure_in(self._invocation, e) if is_cancellation(e) else e for e in errors if e is not None)
+        if failures := list({id(e): e for e in found if e is not None}.values()):
+            several = BaseExceptionGroup("Tasks failed while being cancelled", failures)
+            return failure(several if len(failures) > 1 else failures[0])
         message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
         return {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
 

@@ -6,10 +6,11 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
 
-from ..cancellation import CancellationToken
+from ..cancellation import CancellationToken, is_cancellation, unfold
 from ..durations import Duration
 from ..retry import RetryPolicy
 from ..runtime.block import Block
+from ..runtime.log import ExecutionLogger
 from ..runtime.scope import Scope, require_scope
 from .outcomes import recorded
 from .shield import Shield
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
     from ..runtime.invocation import Invocation
 
 Args = TypeVarTuple("Args")
+
+
+class _NoResult:
+    """Nothing reads an undo step's result, so one that cannot be stored must not fail it."""
+
+    def serialize(self, value: object) -> str:
+        return "null"
+
+    def deserialize(self, text: str) -> None:
+        return None
 
 
 class Saga:
@@ -55,7 +66,15 @@ class Saga:
             )
         self._undo_steps.append(
             plan_step(
-                self._invocation, call, body, args, name=name, retry=retry, timeout=timeout, at_most_once=at_most_once
+                self._invocation,
+                call,
+                body,
+                args,
+                name=name,
+                retry=retry,
+                timeout=timeout,
+                at_most_once=at_most_once,
+                serializer=_NoResult(),
             )
         )
 
@@ -74,14 +93,21 @@ class Saga:
         invocation = self._invocation
         self._scope.blocks = self._outer_blocks
         try:
-            if error is not None and invocation.termination.reason is None and not invocation.is_fatal(error):
+            if error is not None and self._calls_for_undoing(error):
                 async with Shield(invocation):
                     await self._compensate(error)
         finally:
             self._open = False
             invocation.open_cleanups -= 1
 
+    def _calls_for_undoing(self, error: BaseException) -> bool:
+        if self._invocation.termination.reason is not None:
+            return False
+        # Closing a generator abandons the block, but is no reason to end the invocation.
+        return isinstance(error, GeneratorExit) or not self._invocation.is_fatal(error)
+
     async def _compensate(self, error: BaseException) -> None:
+        left_running = list(self._block.tasks)
         # In a task of its own, so that a second task.cancel() cannot leave the undoing half done.
         undoing = self._invocation.loop.create_task(self._undo())
         cancellation = None
@@ -92,11 +118,11 @@ class Saga:
                 if self._invocation.termination.reason is not None:
                     raise
                 cancellation = again
-        if failures := undoing.result():
-            steps = f"{len(failures)} undo step{'s' * (len(failures) > 1)}"
+        undo_failures = undoing.result()
+        if failures := [*_failures_of(left_running, besides=error), *undo_failures]:
             # A group that held a CancelledError would pass `except Exception` by.
             members = [error, *failures] if isinstance(error, Exception) else failures
-            raise recorded(self._invocation, ExceptionGroup(f"The saga failed, and so did {steps}", members))
+            raise recorded(self._invocation, ExceptionGroup("The saga failed, and so did its cleanup", members))
         if cancellation is not None:
             raise cancellation from error
 
@@ -111,5 +137,19 @@ class Saga:
             try:
                 await undo_step(require_scope(self._invocation, "An undo step"))
             except Exception as failure:
+                # The task that this is raised in may be one that nothing awaits any more.
+                ExecutionLogger(self._invocation, muted_on_replay=True).error("An undo step failed.", exc_info=failure)
                 failures.append(failure)
         return failures
+
+
+def _failures_of(tasks: list[asyncio.Task[Any]], *, besides: BaseException) -> list[Exception]:
+    """What the tasks raised as they stopped. `gather` drops every error after its first, even a failed cleanup."""
+    known = {id(part) for part in unfold(besides)}
+    failures = []
+    for task in tasks:  # a task comes before those that it started, and may pass their errors on
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Exception) and not is_cancellation(error) and id(error) not in known:
+            known.update(map(id, unfold(error)))
+            failures.append(error)
+    return failures

@@ -15,8 +15,12 @@ class Shield:
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
+        self._entered = False
 
     async def __aenter__(self) -> None:
+        if self._entered:
+            raise RuntimeError("A shield can be entered once. Call ctx.shield() again.")
+        self._entered = True
         self._scope = scope = require_scope(self._invocation, "ctx.shield()")
         self._inherited, scope.token = scope.token, self._invocation.termination.token
         self._blocks = scope.blocks

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, cast
 
 from ..cancellation import CancellationToken, involves_cancellation, is_cancellation
 from ..errors import NonDeterminismError, OperationCanceledError, SerializationError
 from ..protocol.records import SUCCEEDED, ErrorObject, Record
 from ..runtime.bodies import as_failure
 from ..runtime.frame import Frame
+from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation
 from ..runtime.scope import Scope
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
-from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded_failure_in, round_trip
+from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded, recorded_failure_in, round_trip
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]
 
@@ -38,6 +40,7 @@ class ChildContext(Operation):
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
+    _cancelled_tasks: Sequence[asyncio.Task[Any]] = ()
 
     def __init__(
         self,
@@ -130,6 +133,7 @@ class ChildContext(Operation):
 
     def interrupt(self) -> None:
         if self.inside is not None and not self._body_ended:
+            self._cancelled_tasks = [*self._cancelled_tasks, *self.inside.block.tasks]
             self.inside.block.when_unshielded(self.inside.interrupt)
             self._bodys_token.fire("task cancelled")
 
@@ -141,6 +145,7 @@ class ChildContext(Operation):
         if self.inside is None:
             super().on_token(reason)
         else:
+            self._cancelled_tasks = [*self._cancelled_tasks, *self.inside.block.tasks]
             self.inside.doom()
 
     def _on_body_end(self, task: asyncio.Task[Any]) -> None:
@@ -151,8 +156,7 @@ class ChildContext(Operation):
         if self.invocation.termination.reason is not None or (error is not None and self.invocation.is_fatal(error)):
             return
         if error is not None and self._was_cancelled(error):
-            self.hidden_failure = recorded_failure_in(self.invocation, error)
-            self.inside.end(lambda: self.invocation.scheduler.preempt(self))
+            self.inside.end(partial(self._end_cancelled, error))
             return
         if error is None:
             try:
@@ -162,6 +166,10 @@ class ChildContext(Operation):
         if error is not None:
             self._error = error_object(as_failure(error, self))
         self.inside.end(self.conclude)
+
+    def _end_cancelled(self, error: BaseException) -> None:
+        self.hidden_failure = failed_cleanup(self.invocation, error, self._cancelled_tasks)
+        self.invocation.scheduler.preempt(self)
 
     def _was_cancelled(self, error: BaseException) -> bool:
         assert self.inside is not None
@@ -218,6 +226,21 @@ class ChildContext(Operation):
 
     def launch(self) -> None:
         """Its body is workflow code, which starts when it is requested."""
+
+
+def failed_cleanup(
+    invocation: Invocation, cancellation: BaseException, tasks: Sequence[asyncio.Task[Any]]
+) -> Exception | None:
+    """What failed behind a cancel error, or in the tasks that it reached: gather() passes on only its first error."""
+    found = [recorded_failure_in(invocation, cancellation)]
+    for task in tasks:
+        if task.done() and (error := outcome_of(task)[1]) is not None:
+            failed = isinstance(error, Exception) and not is_cancellation(error)
+            found.append(cast(Exception, error) if failed else recorded_failure_in(invocation, error))
+    failures = list({id(error): error for error in found if error is not None}.values())
+    if len(failures) > 1:
+        return recorded(invocation, ExceptionGroup("Tasks failed while being cancelled", failures))
+    return recorded(invocation, failures[0]) if failures else None
 
 
 def outcome_of(task: asyncio.Task[Any]) -> tuple[Any, BaseException | None]:

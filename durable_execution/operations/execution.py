@@ -17,8 +17,7 @@ from ..runtime.termination import Reply, failure
 from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
 from .cancel_request import CancelRequest
-from .child import outcome_of
-from .outcomes import recorded_failure_in
+from .child import failed_cleanup, outcome_of
 
 Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
 
@@ -73,12 +72,8 @@ class HandlerRun:
         return self._cancel_request is not None and self._cancel_request.delivered
 
     def _cancellation(self, error: BaseException) -> Reply:
-        # gather() passes on only its first error, the cancel, and would lose a sibling's failed cleanup.
-        errors = [error, *(outcome_of(task)[1] for task in self._cancelled_tasks if task.done())]
-        found = (recorded_failure_in(self._invocation, e) if is_cancellation(e) else e for e in errors if e is not None)
-        if failures := list({id(e): e for e in found if e is not None}.values()):
-            several = BaseExceptionGroup("Tasks failed while being cancelled", failures)
-            return failure(several if len(failures) > 1 else failures[0])
+        if (cleanup_error := failed_cleanup(self._invocation, error, self._cancelled_tasks)) is not None:
+            return failure(cleanup_error)
         message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
         return {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
 

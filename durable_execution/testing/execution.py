@@ -114,7 +114,10 @@ class Execution:
             request = self._cancel_request()
             if request is None or request["Status"] != "STARTED" or self.status not in _OPEN:
                 return False
-            self._service.succeed_callback(request["CallbackDetails"]["CallbackId"], reason)
+            try:
+                self._service.succeed_callback(request["CallbackDetails"]["CallbackId"], reason)
+            except ServiceError as refusal:
+                raise ValueError(f"The service refused the reason. Send a shorter one. {refusal}") from None
         await self._settle()
         return True
 

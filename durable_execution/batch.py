@@ -73,7 +73,8 @@ def decide(rule: Completion, succeeded: int, failed: int, total: int) -> Complet
     percent = rule.tolerated_failure_percent
     if too_many or (percent is not None and failed * 100 / total > percent):
         return CompletionReason.FAILURE_TOLERANCE_EXCEEDED
-    if rule.min_successful is not None and succeeded >= rule.min_successful:
+    # When the last item reaches the minimum, AWS's SDK reports that all completed.
+    if rule.min_successful is not None and succeeded >= rule.min_successful and succeeded + failed < total:
         return CompletionReason.MIN_SUCCESSFUL_REACHED
     return None
 

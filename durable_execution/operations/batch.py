@@ -72,7 +72,8 @@ class Batch:
         self._running: dict[int, ChildContext] = {}
         self._succeeded = self._failed = 0
         self._reason: CompletionReason | None = None
-        self._late_failures: list[Exception] = []
+        self._unreported: list[Exception] = []
+        """Failures that the caller would never hear of if the whole batch were cancelled."""
 
     async def result(self) -> Any:
         value = await self._context.result()
@@ -126,23 +127,23 @@ class Batch:
 
     def _on_settled(self, index: int, _: object) -> None:
         branch = self._running.pop(index)
-        if not self._ended():
+        if not self._ended() and not branch.cancelled:
             self._count(index, branch)
         elif (failure := branch.failure() or branch.hidden_failure) is not None:
-            self._late_failures.append(failure)
+            self._unreported.append(failure)
             if not branch.invocation.scheduler.replaying:
-                branch.invocation.log.warning("The %s failed after its batch had ended.", branch, exc_info=failure)
+                branch.invocation.log.warning("The %s failed while being cancelled.", branch, exc_info=failure)
         # Only now is the slot free: the branch that ended may have decided the batch.
         self._admit()
         if not self._running and not self._none_running.done():
             self._none_running.set_result(None)
 
     def _count(self, index: int, branch: ChildContext) -> None:
-        if branch.cancelled:
-            return
         if (error := branch.stored_error()) is not None:
             self._failed += 1
             self._outcomes[index] = BatchItemStatus.FAILED, error
+            if self._rules.completion is None:
+                self._unreported.append(rebuilt_error(branch, error))
         else:
             self._succeeded += 1
             self._outcomes[index] = BatchItemStatus.SUCCEEDED, branch.stored_payload()
@@ -152,7 +153,7 @@ class Batch:
 
     def _hidden_failure(self) -> Exception | None:
         """What went wrong while the branches were being cancelled, such as an undo step."""
-        if len(failures := self._late_failures) > 1:
+        if len(failures := self._unreported) > 1:
             return recorded(self._context.invocation, ExceptionGroup("Branches failed while being cancelled", failures))
         return failures[0] if failures else None
 

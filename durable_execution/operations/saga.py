@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
 
 from ..cancellation import CancellationToken, is_cancellation, unfold
@@ -143,7 +143,7 @@ class Saga:
         return failures
 
 
-def _failures_of(tasks: list[asyncio.Task[Any]], *, besides: BaseException) -> list[Exception]:
+def _failures_of(tasks: Iterable[asyncio.Task[Any]], *, besides: BaseException) -> list[Exception]:
     """What the tasks raised as they stopped. `gather` drops every error after its first, even a failed cleanup."""
     known = {id(part) for part in unfold(besides)}
     failures = []

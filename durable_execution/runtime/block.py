@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .invocation import Invocation
+    from .tasks import WorkflowTask
 
 
 class Block:
     __slots__ = ("_invocation", "_shields", "_waiting", "tasks")
 
     def __init__(self, invocation: Invocation) -> None:
-        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self.tasks: dict[WorkflowTask, None] = {}
         self._invocation = invocation
         self._shields = 0
         self._waiting: list[Callable[[], object]] = []
@@ -65,6 +65,5 @@ class Block:
         if not remaining:
             then()
         for task in list(self.tasks):
-            if not task.cancelling():
-                task.cancel()
+            task.stop()
             task.add_done_callback(one_done)

@@ -15,10 +15,13 @@ from .scope import SCOPE, Scope
 _ASYNCIO_TASKS = vars(asyncio.tasks)
 _AS_COMPLETED = ("as_completed", "_AsCompletedIterator.__init__")
 _WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
+_TASK_GROUP_LEAKS_A_CANCEL = sys.version_info < (3, 13)
 
 
 class WorkflowTask(asyncio.Task[Any]):
     """Hashes by position, so that sets of tasks, as `asyncio.wait` returns, iterate alike on every run."""
+
+    _stopping = False
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any], scope: Scope, **options: Any) -> None:
         self._hash = zlib.crc32(scope.path.encode())
@@ -26,6 +29,28 @@ class WorkflowTask(asyncio.Task[Any]):
 
     def __hash__(self) -> int:
         return self._hash
+
+    def stop(self) -> None:
+        """Cancels the task for good. A cancel that is under way is adopted, as a second would cut its cleanup short."""
+        self._stopping = True
+        if not self.cancelling():
+            self.cancel()
+
+    def uncancel(self) -> int:
+        # Else the task's own timeout would take the adopted cancel back, and the task would go on.
+        return 1 if self._stopping and self.cancelling() == 1 else super().uncancel()
+
+    def cancel(self, msg: Any = None) -> bool:
+        cancelled = super().cancel(msg)
+        if cancelled and _TASK_GROUP_LEAKS_A_CANCEL and _is_exiting_task_group(sys._getframe().f_back):
+            super().uncancel()  # the task would count as cancelling for ever, and stop() would spare it
+        return cancelled
+
+
+def _is_exiting_task_group(caller: FrameType | None) -> bool:
+    if caller is None or caller.f_code.co_qualname != "TaskGroup._on_task_done":
+        return False
+    return bool(caller.f_locals["self"]._exiting)
 
 
 def create_workflow_task(

@@ -84,6 +84,37 @@ async def test_a_failure_stops_the_other_tasks_before_undoing(ledger):
     assert ledger == ["ship stopped", "tidy", "recall", "refund"]
 
 
+async def survive_a_timeout(ctx):
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(10):
+            try:
+                await ctx.wait(DAY)
+            finally:
+                await ctx.wait(30)
+
+
+async def survive_a_task_group(ctx):
+    with contextlib.suppress(ExceptionGroup):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail_after(ctx, 1))
+
+
+@pytest.mark.parametrize("survive", [survive_a_timeout, survive_a_task_group])
+async def test_a_failure_stops_a_task_that_cancelled_itself_before(ledger, survive):
+    async def ship(ctx):
+        await survive(ctx)
+        await ledger.do(ctx, "ship", 60)
+
+    async def code(ctx):
+        async with ctx.saga() as saga:
+            ledger.undo(saga, "refund")
+            await asyncio.gather(ship(ctx), fail_after(ctx, 20))
+
+    await error_of(code, OutOfStock)
+
+    assert ledger == ["refund"]
+
+
 async def test_a_task_outlives_a_saga_that_succeeds(ledger):
     async def code(ctx):
         async with ctx.saga():

@@ -192,6 +192,12 @@ class _FlatBranch(ChildContext):
         pass
 
     def conclude(self) -> None:
+        assert self.inside is not None
+        # An outcome with no record would overtake the record of a cancel that the branch itself made.
+        for note in self.inside.cancels:
+            if not note.settled:
+                note.followers.append(self.conclude)
+                return
         self._concluded = True
         self.invocation.scheduler.preempt(self)
 

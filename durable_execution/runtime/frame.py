@@ -14,7 +14,7 @@ from .tasks import WorkflowTask
 if TYPE_CHECKING:
     from .invocation import Invocation
     from .operation import Operation
-    from .tokens import WorkflowToken
+    from .tokens import CancelNote, WorkflowToken
 
 
 class Frame:
@@ -25,6 +25,7 @@ class Frame:
         "_engaged",
         "_now_ms",
         "block",
+        "cancels",
         "ended",
         "interrupted",
         "invocation",
@@ -44,6 +45,8 @@ class Frame:
         self.block = Block(invocation)
         self.operations: dict[Operation, None] = {}
         """Those not settled yet."""
+        self.cancels: tuple[CancelNote, ...] = ()
+        """The records of what its code cancelled in other contexts."""
         self.interrupted = False
         self.ended = False
         """No more operations can be requested."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, cast
 
@@ -92,6 +92,8 @@ class Link(Trigger):
             self.token.fire(reason)
         else:  # a replay may skip the canceller: a finished step, or a finished context
             self._note.ask(reason)
+            if scope is not None and self._note not in scope.frame.cancels:
+                scope.frame.cancels += (self._note,)
 
     def close(self) -> None:
         self.forget_outside_tokens()
@@ -118,6 +120,13 @@ class CancelNote(Operation):
         self._link = link
         self._context = copy_context()
         self.asked = self._written = self.record is not None
+        self.followers: list[Callable[[], None]] = []
+        """Called once it is settled."""
+
+    def wake(self) -> None:
+        followers, self.followers = self.followers, []
+        for follower in followers:
+            follower()
 
     def ask(self, reason: str | None) -> None:
         """Records the cancel and signals bodies, from any thread."""

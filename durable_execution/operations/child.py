@@ -16,6 +16,7 @@ from ..runtime.frame import Frame
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation
 from ..runtime.scope import Scope
+from ..runtime.tasks import WorkflowTask
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
 from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded, recorded_failure_in, round_trip
@@ -40,7 +41,7 @@ class ChildContext(Operation):
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
-    _cancelled_tasks: Sequence[asyncio.Task[Any]] = ()
+    _cancelled_tasks: Sequence[WorkflowTask] = ()
 
     def __init__(
         self,
@@ -229,12 +230,12 @@ class ChildContext(Operation):
 
 
 def failed_cleanup(
-    invocation: Invocation, cancellation: BaseException, tasks: Sequence[asyncio.Task[Any]]
+    invocation: Invocation, cancellation: BaseException, tasks: Sequence[WorkflowTask]
 ) -> Exception | None:
     """What failed behind a cancel error, or in the tasks that it reached: gather() passes on only its first error."""
     found = [recorded_failure_in(invocation, cancellation)]
     for task in tasks:
-        if task.done() and (error := outcome_of(task)[1]) is not None:
+        if (error := task.unseen_error()) is not None:
             failed = isinstance(error, Exception) and not is_cancellation(error)
             found.append(cast(Exception, error) if failed else recorded_failure_in(invocation, error))
     failures = list({id(error): error for error in found if error is not None}.values())

@@ -13,6 +13,7 @@ from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
 from ..runtime.invocation import Invocation
 from ..runtime.scope import require_scope
+from ..runtime.tasks import WorkflowTask
 from ..runtime.termination import Reply, failure
 from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
@@ -30,7 +31,7 @@ class HandlerRun:
         self._result_codec = result_codec
         self._token = WorkflowToken(invocation, invocation.termination.token)
         self._cancel_request: CancelRequest | None = None
-        self._cancelled_tasks: list[asyncio.Task[Any]] = []
+        self._cancelled_tasks: list[WorkflowTask] = []
 
     def start(self) -> None:
         self._invocation.root.start(self._run(), "", self._token, None, self._finish)

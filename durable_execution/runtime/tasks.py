@@ -22,6 +22,7 @@ class WorkflowTask(asyncio.Task[Any]):
     """Hashes by position, so that sets of tasks, as `asyncio.wait` returns, iterate alike on every run."""
 
     _stopping = False
+    _dropped = False
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any], scope: Scope, **options: Any) -> None:
         self._hash = zlib.crc32(scope.path.encode())
@@ -29,6 +30,20 @@ class WorkflowTask(asyncio.Task[Any]):
 
     def __hash__(self) -> int:
         return self._hash
+
+    def unseen_error(self) -> BaseException | None:
+        """What it ended with, unless workflow code was given that, and so has had its chance to handle it."""
+        if not self.done() or not (self.cancelled() or self._dropped or self._log_traceback):
+            return None
+        try:
+            self.result()
+        except BaseException as error:
+            return error
+        return None
+
+    def exception(self) -> BaseException | None:
+        self._dropped = self._dropped or _is_spent_gather(sys._getframe().f_back)
+        return super().exception()
 
     def stop(self) -> None:
         """Cancels the task for good. A cancel that is under way is adopted, as a second would cut its cleanup short."""
@@ -45,6 +60,14 @@ class WorkflowTask(asyncio.Task[Any]):
         if cancelled and _TASK_GROUP_LEAKS_A_CANCEL and _is_exiting_task_group(sys._getframe().f_back):
             super().uncancel()  # the task would count as cancelling for ever, and stop() would spare it
         return cancelled
+
+
+def _is_spent_gather(caller: FrameType | None) -> bool:
+    """A gather that has raised or was cancelled reads its tasks' errors only to discard them."""
+    if caller is None or caller.f_code.co_qualname != "gather.<locals>._done_callback":
+        return False
+    outer = caller.f_locals["outer"]
+    return outer is None or outer.done() or outer._cancel_requested
 
 
 def _is_exiting_task_group(caller: FrameType | None) -> bool:

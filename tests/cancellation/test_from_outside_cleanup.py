@@ -1,6 +1,7 @@
 """After a cancel from outside, cleanup is durable and its failures are reported."""
 
 import asyncio
+import contextlib
 import itertools
 from collections import Counter
 
@@ -223,6 +224,25 @@ async def test_a_cleanup_failure_that_the_workflow_handles_is_not_reported():
             raise
 
     execution = await cancelled(cancellable(best_effort))
+
+    assert (ending(execution), execution.operation("refuse").status) == (CANCELED, "FAILED")
+
+
+@pytest.mark.parametrize(
+    "collect", [lambda task: task, lambda task: asyncio.gather(task, return_exceptions=True)], ids=["await", "gather"]
+)
+async def test_a_tasks_failed_cleanup_that_the_handler_dealt_with_is_not_reported(collect):
+    async def part(ctx):
+        async with ctx.saga() as saga:
+            saga.on_failure(refuse, retry=Retry.NEVER)
+            await ctx.wait(DAY)
+
+    async def tolerant(ctx):
+        with contextlib.suppress(ExceptionGroup):
+            await collect(asyncio.create_task(part(ctx)))
+        ctx.token.raise_if_cancelled()
+
+    execution = await cancelled(cancellable(tolerant))
 
     assert (ending(execution), execution.operation("refuse").status) == (CANCELED, "FAILED")
 

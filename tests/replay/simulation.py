@@ -20,6 +20,14 @@ from . import programs
 
 TICK = 0.25
 """The resolution of timestamps during the rough phase."""
+PROGRAM_FAILURES = {
+    "Flaky",
+    "ExceptionGroup",
+    "StepTimeoutError",
+    "StepInterruptedError",
+    "CallbackTimeoutError",
+    "CallbackSubmitterError",
+}
 
 
 class Simulation:
@@ -148,6 +156,8 @@ class Simulation:
     def check(self, execution):
         if self.cancelled and execution.error and execution.error.type == "ExecutionCanceled":
             self.counts["cancelled executions"] += 1
+        elif self.cancelled and execution.error and execution.error.type in PROGRAM_FAILURES:
+            self.counts["failures behind a cancel"] += 1  # one that gather dropped
         elif execution.status != "SUCCEEDED":
             self.problems.append(f"{execution!r}\n" + "\n".join(execution.error.stack_trace))
         for event in execution.history:
@@ -164,7 +174,7 @@ class Simulation:
 async def simulate(seeds):
     """Returns the problems by seed, and counts of what the runs went through."""
     problems, counts = {}, Counter()
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     try:
         for seed in seeds:
             simulation = await Simulation(seed).run()

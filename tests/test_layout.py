@@ -74,7 +74,7 @@ PUBLIC_NAMES = {
         NonDeterminismError OperationCanceledError Retry SerializationError Serializer StepContext StepError
         StepInterruptedError StepTimeoutError TerminationReason durable_execution
     """,
-    durable_execution.testing: "Execution LocalRunner OpenCallback RecordedError RecordedOperation WorkflowStuckError",
+    durable_execution.testing: "Execution LocalRunner OpenCallback WorkflowStuckError",
 }
 
 

@@ -2,7 +2,6 @@
 
 from .execution import Execution, OpenCallback
 from .runner import LocalRunner
-from .views import RecordedError, RecordedOperation
 from .world import WorkflowStuckError
 
-__all__ = ["Execution", "LocalRunner", "OpenCallback", "RecordedError", "RecordedOperation", "WorkflowStuckError"]
+__all__ = ["Execution", "LocalRunner", "OpenCallback", "WorkflowStuckError"]

@@ -3,47 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from typing import Any, Self
 
+from ..client.state import unanswered
 from ..durations import Duration, to_seconds
-from ..protocol.records import CANCEL_REQUEST, to_ms, wire_name
+from ..protocol.records import CANCEL_REQUEST, wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
 from ..serialization import UNDECLARED, Codec, external_codec
-from .views import RecordedError, RecordedOperation, moment, recorded_error, recorded_operation
+from .inspection import OPEN_STATUSES, InspectedExecution
 from .world import WorkflowStuckError, World
 
 _SETTLE_SECONDS = 0.05
 """Enough for a running step's START to be sent."""
-_OPEN = ("RUNNING", "PAUSING", "PAUSED")
 
 
-class Execution:
+class Execution(InspectedExecution):
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
     def __init__(self, world: World, arn: str, result_codec: Codec, *, cancellable: bool) -> None:
-        self.arn = arn
+        super().__init__(arn, result_codec)
         self._world = world
         self._service = world.service
-        self._result_codec = result_codec
         self._cancellable = cancellable
 
     @property
     def status(self) -> str:
-        """RUNNING (also while suspended), SUCCEEDED, FAILED, TIMED_OUT or STOPPED."""
         with self._world.lock:
             return self._service.status(self.arn)
-
-    @property
-    def result(self) -> Any:
-        """What the handler returned, as its declared type. None unless the execution succeeded."""
-        summary = self._describe()
-        return self._result_codec.decode(summary.get("Result") or "") if summary["Status"] == "SUCCEEDED" else None
-
-    @property
-    def error(self) -> RecordedError | None:
-        return recorded_error(self._describe().get("Error"))
 
     @property
     def invocations(self) -> int:
@@ -51,31 +38,9 @@ class Execution:
             return self._service.invocation_count(self.arn)
 
     @property
-    def elapsed(self) -> timedelta:
-        """The time on the service's clock from the execution's start to its end, or to now."""
-        summary = self._describe()
-        end = summary.get("EndTimestamp") or self._world.clock.epoch_seconds()
-        return _moment(end) - _moment(summary["StartTimestamp"])
-
-    @property
     def history(self) -> list[dict[str, Any]]:
-        """The events, as GetDurableExecutionHistory returns them."""
         with self._world.lock:
             return self._service.history(self.arn)
-
-    @property
-    def operations(self) -> list[RecordedOperation]:
-        """All operations in start order, including those inside finished contexts."""
-        return [recorded_operation(wire) for wire in self._wire_operations()]
-
-    def operation(self, name: str, index: int = 0) -> RecordedOperation:
-        """The operation with this name. If several have it, `index` counts them in start order."""
-        operations = self._wire_operations()
-        named = [wire for wire in operations if wire.get("Name") == wire_name(name)]
-        if not -len(named) <= index < len(named):
-            names = sorted({wire["Name"] for wire in operations if "Name" in wire})
-            raise LookupError(f"History has {len(named)} operations named {name!r}. Its names are {names[:50]}.")
-        return recorded_operation(named[index])
 
     async def wait(self) -> Self:
         """Runs the execution to its end. Raises `WorkflowStuckError` if only the test could move it on."""
@@ -96,7 +61,7 @@ class Execution:
             wanted = "a callback" if name is None else f"the callback {name!r}"
             known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
             raise WorkflowStuckError(f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}.")
-        return OpenCallback(self, callbacks[0]["CallbackDetails"]["CallbackId"])
+        return callbacks[0]
 
     async def cancel(self, reason: str | None = None) -> bool:
         """Asks a `cancellable=True` workflow to stop and clean up. Returns False if it has ended or was asked before.
@@ -112,7 +77,7 @@ class Execution:
             self._world.tick()
             self._service.fire_due()
             request = self._cancel_request()
-            if request is None or request["Status"] != "STARTED" or self.status not in _OPEN:
+            if request is None or request["Status"] != "STARTED" or self.status not in OPEN_STATUSES:
                 return False
             self._service.succeed_callback(request["CallbackDetails"]["CallbackId"], reason)
         await self._settle()
@@ -122,14 +87,20 @@ class Execution:
         """StopDurableExecution: the execution ends at once, with no cleanup."""
         return await self._act(lambda: self._service.stop(self.arn))
 
-    def __repr__(self) -> str:
-        error = self.error
-        return f"<Execution {self.status} after {self.invocations} invocations{f': {error}' if error else ''}>"
+    async def pause(self) -> Self:
+        """PauseDurableExecution: nothing is invoked until `resume()`. A running invocation ends at its next call."""
+        return await self._act(lambda: self._service.pause(self.arn))
+
+    async def resume(self) -> Self:
+        return await self._act(lambda: self._service.resume(self.arn))
 
     async def _act(self, action: Callable[[], object]) -> Self:
         with self._world.lock:
             self._world.tick()
-            action()
+            try:
+                action()
+            except ServiceError as refusal:
+                raise ValueError(f"The service refused the call. {refusal}") from None
         return await self._settle()
 
     async def _settle(self) -> Self:
@@ -138,11 +109,16 @@ class Execution:
         return self
 
     def _ended(self) -> bool:
-        return self.status not in _OPEN and not any(sandbox.arn == self.arn for sandbox in self._world.sandboxes)
+        return self.status not in OPEN_STATUSES and not any(
+            sandbox.arn == self.arn for sandbox in self._world.sandboxes
+        )
 
     def _describe(self) -> dict[str, Any]:
         with self._world.lock:
             return self._service.describe(self.arn)
+
+    def _now(self) -> float:
+        return self._world.clock.epoch_seconds()
 
     def _wire_operations(self) -> list[dict[str, Any]]:
         with self._world.lock:
@@ -151,34 +127,25 @@ class Execution:
     def _cancel_request(self) -> dict[str, Any] | None:
         return next((wire for wire in self._wire_operations() if wire.get("SubType") == CANCEL_REQUEST), None)
 
-    def _open_callbacks(self, name: str | None) -> list[dict[str, Any]]:
+    def _open_callbacks(self, name: str | None) -> list[OpenCallback]:
         return [
-            wire
+            OpenCallback(self, wire["CallbackDetails"]["CallbackId"], label)
             for wire, label in self._unanswered()
             if wire.get("SubType") == "Callback" and (name is None or label == wire_name(name))
         ]
 
     def _unanswered(self) -> list[tuple[dict[str, Any], str | None]]:
-        """The open callbacks and invokes outside finished contexts, each with the name that the workflow gave."""
-        operations = {wire["Id"]: wire for wire in self._wire_operations()}
-        found = []
-        for wire in operations.values():
-            if wire["Type"] in ("CALLBACK", "CHAINED_INVOKE") and wire["Status"] == "STARTED":
-                parent = ancestor = operations.get(wire.get("ParentId"))
-                while ancestor is not None and ancestor["Status"] == "STARTED":
-                    ancestor = operations.get(ancestor.get("ParentId"))
-                if ancestor is None:
-                    named = parent if parent is not None and parent.get("SubType") == "WaitForCallback" else wire
-                    found.append((wire, named.get("Name")))
-        return found
+        return unanswered(self._wire_operations())
 
     def _explain(self) -> str:
         if self._world.closed:
             return "The execution cannot go on, as its runner is closed."
-        unanswered = self._unanswered()
+        if self.status == "PAUSED":
+            return "The execution cannot go on, as it is paused. Call `await execution.resume()`."
+        waiting = self._unanswered()
         # The cancel request is always open, so it is worth naming only when nothing else is.
-        others = [(wire, name) for wire, name in unanswered if wire.get("SubType") != CANCEL_REQUEST]
-        awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in others or unanswered)
+        others = [(wire, name) for wire, name in waiting if wire.get("SubType") != CANCEL_REQUEST]
+        awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in others or waiting)
         return (
             f"The execution cannot go on by itself: it is {self.status} and waits for {awaited or 'nothing'}. Use "
             "`execution = await runner.start(...)`, and answer with `await (await execution.callback(name)).succeed()`."
@@ -188,8 +155,9 @@ class Execution:
 class OpenCallback:
     """Answers a callback as the outside world would. Each call runs the workflow until it waits again."""
 
-    def __init__(self, execution: Execution, callback_id: str) -> None:
+    def __init__(self, execution: Execution, callback_id: str, name: str | None = None) -> None:
         self.id = callback_id
+        self.name = name
         self._execution = execution
         self._service = execution._service
 
@@ -197,22 +165,12 @@ class OpenCallback:
         """Text is sent as it is, None as an empty answer, and any other value as JSON."""
         if answer is not None and not isinstance(answer, str):
             answer = external_codec(UNDECLARED, None).encode(answer)
-        await self._send(lambda: self._service.succeed_callback(self.id, answer))
+        await self._execution._act(lambda: self._service.succeed_callback(self.id, answer))
 
     async def fail(self, message: str | None = None, *, error_type: str | None = None, data: str | None = None) -> None:
         given = {"ErrorMessage": message, "ErrorType": error_type, "ErrorData": data}
         error = {key: value for key, value in given.items() if value is not None}
-        await self._send(lambda: self._service.fail_callback(self.id, error))
+        await self._execution._act(lambda: self._service.fail_callback(self.id, error))
 
     async def heartbeat(self) -> None:
-        await self._send(lambda: self._service.heartbeat_callback(self.id))
-
-    async def _send(self, action: Callable[[], None]) -> None:
-        try:
-            await self._execution._act(action)
-        except ServiceError as refusal:
-            raise ValueError(f"The service refused the call. {refusal}") from None
-
-
-def _moment(timestamp: float) -> datetime:
-    return moment(to_ms(timestamp))
+        await self._execution._act(lambda: self._service.heartbeat_callback(self.id))

@@ -1,0 +1,85 @@
+"""What a test can read from an execution, wherever it runs."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+from ..client.state import Wire, operations_in
+from ..client.views import RecordedError, RecordedOperation, moment, recorded_error, recorded_operation
+from ..protocol.records import to_ms, wire_name
+from ..serialization import Codec
+from .timeline import timeline
+
+OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
+
+
+class InspectedExecution:
+    """A subclass supplies `history`, `_describe` and `_now`."""
+
+    def __init__(self, arn: str, result_codec: Codec) -> None:
+        self.arn = arn
+        self._result_codec = result_codec
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The events, as GetDurableExecutionHistory returns them, with timestamps in epoch seconds."""
+        raise NotImplementedError
+
+    def _describe(self) -> Wire:
+        """GetDurableExecution's reply, with timestamps in epoch seconds."""
+        raise NotImplementedError
+
+    def _now(self) -> float:
+        raise NotImplementedError
+
+    def _wire_operations(self) -> list[Wire]:
+        return operations_in(self.history)[1:]
+
+    @property
+    def status(self) -> str:
+        """RUNNING (also while suspended), PAUSING, PAUSED, SUCCEEDED, FAILED, TIMED_OUT or STOPPED."""
+        return str(self._describe()["Status"])
+
+    @property
+    def result(self) -> Any:
+        """What the handler returned, as its declared type. None unless the execution succeeded."""
+        summary = self._describe()
+        return self._result_codec.decode(summary.get("Result") or "") if summary["Status"] == "SUCCEEDED" else None
+
+    @property
+    def error(self) -> RecordedError | None:
+        return recorded_error(self._describe().get("Error"))
+
+    @property
+    def invocations(self) -> int:
+        return sum(event["EventType"] == "InvocationCompleted" for event in self.history)
+
+    @property
+    def elapsed(self) -> timedelta:
+        """The time on the service's clock from the execution's start to its end, or to now."""
+        summary = self._describe()
+        return moment(to_ms(summary.get("EndTimestamp") or self._now())) - moment(to_ms(summary["StartTimestamp"]))
+
+    @property
+    def timeline(self) -> str:
+        """The history as text, an event to a line."""
+        return "\n".join(timeline(self.history))
+
+    @property
+    def operations(self) -> list[RecordedOperation]:
+        """All operations in start order, including those inside finished contexts."""
+        return [recorded_operation(wire) for wire in self._wire_operations()]
+
+    def operation(self, name: str, index: int = 0) -> RecordedOperation:
+        """The operation with this name. If several have it, `index` counts them in start order."""
+        operations = self._wire_operations()
+        named = [wire for wire in operations if wire.get("Name") == wire_name(name)]
+        if not -len(named) <= index < len(named):
+            names = sorted({wire["Name"] for wire in operations if "Name" in wire})
+            raise LookupError(f"History has {len(named)} operations named {name!r}. Its names are {names[:50]}.")
+        return recorded_operation(named[index])
+
+    def __repr__(self) -> str:
+        error = self.error
+        return f"<Execution {self.status} after {self.invocations} invocations{f': {error}' if error else ''}>"

@@ -54,7 +54,7 @@ def operations_in(events: Iterable[Event]) -> list[Wire]:
 def _new_operation(event: Event, kind: str, earlier: dict[str, Wire]) -> Wire:
     if "ParentId" in event and event["ParentId"] not in earlier and event["ParentId"] != earlier[""]["Id"]:
         raise HistoryError(f"Event {event['EventId']} belongs to a context that the history does not start.")
-    identity = {key: event[key] for key in ("Id", "ParentId", "Name", "SubType") if key in event}
+    identity: Wire = {key: event[key] for key in ("Id", "ParentId", "Name", "SubType") if key in event}
     return {**identity, "Type": kind, "StartTimestamp": event["EventTimestamp"]}
 
 

@@ -38,6 +38,7 @@ class ChildContext(Operation):
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
+    _rebuilt = False
 
     def __init__(
         self,
@@ -181,15 +182,19 @@ class ChildContext(Operation):
     def conclude(self) -> None:
         if not self._rebuilds:
             self.invocation.scheduler.when_live(self._close)
-        elif self._error is None:
-            self.advance(live=False)
         else:
-            self.invocation.fault(
-                NonDeterminismError(
-                    f"The {self} succeeded earlier, but its replay raised {self._error.get('ErrorType')}: "
-                    f"{self._error.get('ErrorMessage')}. Workflow code must do the same on every replay."
-                )
-            )
+            self._check_rebuilt(self.final_record())
+
+    def _check_rebuilt(self, record: Record) -> None:
+        if (self._error is None) == (record.status == SUCCEEDED):
+            self._rebuilt = True
+            if record.result or record.error:  # the replay tool rebuilds every context, and what is stored stands
+                self._payload, self._value, self._error = None, _UNSET, None
+            self.advance(live=False)
+            return
+        now = "returned" if self._error is None else "raised {ErrorType}: {ErrorMessage}".format_map(self._error)
+        message = f"The {self} {record.status.lower()} earlier, but its replay {now}."
+        self.invocation.fault(NonDeterminismError(f"{message} Workflow code must do the same on every replay."))
 
     def _close(self) -> None:
         assert self.inside is not None
@@ -209,9 +214,7 @@ class ChildContext(Operation):
             self.write(self.update("SUCCEED", Payload=payload))
 
     def completed_at(self, record: Record) -> int | None:
-        if self._rebuilds and (self.inside is None or not self.inside.ended or self._value is _UNSET):
-            return None
-        return super().completed_at(record)
+        return None if self._rebuilds and not self._rebuilt else super().completed_at(record)
 
     def is_with_service(self) -> bool:
         return False

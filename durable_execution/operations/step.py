@@ -29,6 +29,8 @@ _UNSET = object()
 class StepContext:
     """What a step, a submitter or a check is told about its attempt."""
 
+    _key_was_read = False
+
     def __init__(self, operation: Operation, attempt: int) -> None:
         self._operation = operation
         self.attempt = attempt
@@ -37,6 +39,7 @@ class StepContext:
     @property
     def idempotency_key(self) -> str:
         """Unique to this operation in this execution, and the same for all its attempts."""
+        self._key_was_read = True
         return self._operation.invocation.unique(self._operation.id)
 
     @cached_property
@@ -84,7 +87,7 @@ class AttemptedOperation(Operation):
         super().withdraw()
 
     def run_attempt(self, before: tuple[Any, ...], after: tuple[Any, ...]) -> None:
-        self._attempt = attempt = Attempt(self, self.body, self._conclude)
+        self._attempt = attempt = Attempt(self, self.invocation.host.body_for(self, self.body), self._conclude)
         attempt.start((*before, StepContext(self, self.attempt_number), attempt.token, *after), self._callers_context)
 
     def _conclude(self, ending: Ending) -> None:

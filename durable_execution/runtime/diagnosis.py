@@ -12,7 +12,7 @@ from .tasks import WorkflowTask
 if TYPE_CHECKING:
     from .invocation import Invocation
 
-_LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SHOWN = 5
 
 
@@ -47,7 +47,7 @@ def _place(task: asyncio.Task[Any]) -> str | None:
     coroutine: Any = task.get_coro()
     while (frame := getattr(coroutine, "cr_frame", None)) is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_LIBRARIES):
+        if not code.co_filename.startswith(LIBRARIES):
             place, awaited = f"{code.co_name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})", None
         elif awaited is None:
             awaited = code.co_qualname

@@ -13,7 +13,10 @@ from ..protocol.transport import Transport
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from .bodies import Body
+    from .invocation import Invocation
     from .loop import WorkflowLoop
+    from .operation import Operation
 
 HOST_ATTRIBUTE = "_durable_execution_host"
 """The local runner hands its host over on the Lambda context, which passes through any middleware."""
@@ -35,8 +38,15 @@ class Host:
     def selector(self, loop: WorkflowLoop) -> selectors.BaseSelector:
         return selectors.DefaultSelector()
 
-    def watch(self, kill: Callable[[Exception], None]) -> None:
-        """Offers a way to end the invocation as a crash would. Lambda has its own."""
+    def watch(self, invocation: Invocation) -> None:
+        """Called when history is loaded, before any workflow code."""
+
+    def on_operation(self, operation: Operation) -> None:
+        """Called as workflow code creates an operation, before it is checked against history."""
+
+    def body_for(self, operation: Operation, body: Body) -> Body:
+        """What an attempt runs."""
+        return body
 
     async def call(self, request: Callable[[], dict[str, Any]], *, alone: bool) -> dict[str, Any]:
         """Makes a blocking call. With nothing else to run (`alone`), a thread would only add latency."""

@@ -92,7 +92,7 @@ class Invocation:
             return
         self.execution = self.history.loaded()
         self.scheduler = Scheduler(self, self.execution.start_ms)
-        self.host.watch(self._kill)
+        self.host.watch(self)
         make_trigger.set(make_source_trigger)
         self._watch_deadline()
         if termination.reason is None:
@@ -144,7 +144,8 @@ class Invocation:
         for attempt in list(self.bodies.running):
             attempt.abandon()
 
-    def _kill(self, error: Exception) -> None:
+    def kill(self, error: Exception) -> None:
+        """Ends the invocation as a crash would: nothing more is stored."""
         self.checkpointer.closed = True
         self.termination.abort(error)
         self.loop.after(_KILL_SECONDS, self._abandon_bodies)

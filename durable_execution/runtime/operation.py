@@ -61,6 +61,7 @@ class Operation:
         self.name = name
         self.token = scope.token
         self._callers_token = token
+        invocation.host.on_operation(self)
         self.record = record = invocation.history.records.get(self.id)
         if record is not None and not self.matches(record):
             raise invocation.fault(
@@ -203,14 +204,17 @@ class Operation:
         if self.settled or self._completed or self._busy or self.token.signalled:
             return
         if self.frame.writable() is not self.frame:
-            self.invocation.fault(
-                NonDeterminismError(
-                    f"The replay of a finished context reached the {self}, which its history lacks. "
-                    "Workflow code must make the same calls on every replay."
-                )
-            )
+            self.refuse_in_finished_context()
         else:
             self.launch()
+
+    def refuse_in_finished_context(self) -> None:
+        self.invocation.fault(
+            NonDeterminismError(
+                f"The replay of a finished context reached the {self}, which its history lacks. "
+                "Workflow code must make the same calls on every replay."
+            )
+        )
 
     def on_token(self, _reason: str | None) -> None:
         self._doomed = True

@@ -18,7 +18,8 @@ class Clock:
 
     def __init__(self, *, real: bool) -> None:
         self.real = real
-        self._origin = time.time_ns() // 1000 if real else int(time.time()) * MICROSECONDS
+        self.origin = time.time_ns() // 1000 if real else int(time.time()) * MICROSECONDS
+        """Epoch microseconds."""
         self._real_origin = time.monotonic_ns()
         self._skipped = 0
 
@@ -29,10 +30,10 @@ class Clock:
         self._skipped += max(0, moment - self.now())
 
     def epoch_ms(self) -> int:
-        return (self._origin + self.now()) // 1000
+        return (self.origin + self.now()) // 1000
 
     def epoch_seconds(self) -> float:
         return self.epoch_ms() / 1000
 
     def moment_of(self, epoch_seconds: float) -> int:
-        return round(epoch_seconds * 1000) * 1000 - self._origin
+        return round(epoch_seconds * 1000) * 1000 - self.origin

@@ -10,8 +10,9 @@ from ..durations import Duration, to_seconds
 from ..protocol.records import CANCEL_REQUEST, wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
-from ..serialization import UNDECLARED, Codec, external_codec
+from ..serialization import Codec
 from .inspection import OPEN_STATUSES, InspectedExecution
+from .mocks import callback_outcome
 from .world import WorkflowStuckError, World
 
 _SETTLE_SECONDS = 0.05
@@ -163,9 +164,8 @@ class OpenCallback:
 
     async def succeed(self, answer: Any = None) -> None:
         """Text is sent as it is, None as an empty answer, and any other value as JSON."""
-        if answer is not None and not isinstance(answer, str):
-            answer = external_codec(UNDECLARED, None).encode(answer)
-        await self._execution._act(lambda: self._service.succeed_callback(self.id, answer))
+        text = callback_outcome(answer)
+        await self._execution._act(lambda: self._service.succeed_callback(self.id, text))
 
     async def fail(self, message: str | None = None, *, error_type: str | None = None, data: str | None = None) -> None:
         given = {"ErrorMessage": message, "ErrorType": error_type, "ErrorData": data}

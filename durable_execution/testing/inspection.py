@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +14,9 @@ from .timeline import timeline
 
 OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
 
+watchers: list[Callable[[InspectedExecution], None]] = []
+"""Told of each new execution. The pytest plugin prints a failing test's timelines this way."""
+
 
 class InspectedExecution:
     """A subclass supplies `history`, `_describe` and `_now`."""
@@ -20,6 +24,8 @@ class InspectedExecution:
     def __init__(self, arn: str, result_codec: Codec) -> None:
         self.arn = arn
         self._result_codec = result_codec
+        for watcher in watchers:
+            watcher(self)
 
     @property
     def history(self) -> list[dict[str, Any]]:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
+from ..batch import require_count
 from ..durations import Duration, to_seconds, whole_seconds
 from ..handler import DURABLE_MARK
 from ..protocol.limits import DELAY_SECONDS
+from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.options import Options
 from ..serialization import UNDECLARED, declared_type, external_codec
-from .crashes import Crash
 from .execution import Execution
+from .faults import MISHAPS, Fault, Injection, crash
+from .mocks import Mock, Mocks, callback_outcome
 from .sandbox import DurableCall, PlainCall, Platform
 from .world import World
 
@@ -40,8 +44,7 @@ class LocalRunner:
         execution_timeout: Duration | None = None,
         latency: Duration = 0,
     ) -> None:
-        if not _is_durable(handler):
-            raise TypeError(f"LocalRunner needs a handler decorated with @durable_execution, not {handler!r}.")
+        require_durable(handler, "LocalRunner")
         self._handler = handler
         if functions is not None and not isinstance(functions, Mapping):
             raise TypeError(f"functions= takes a dict of names to handlers, not {type(functions).__name__}.")
@@ -59,18 +62,22 @@ class LocalRunner:
         self._world = World(
             skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
         )
-        self._world.service.function_exists = lambda name: self._target(name) is not None
+        self._world.service.function_exists = self._function_exists
+        self._mocks = Mocks(self._world)
         self._platform = Platform(self._world, timeout, lambda: delay)
-        self._crashes: list[Crash] = []
+        self._platform.interceptors.append(self._mocks)
+        self._platform.body_wrappers.append(self._mocks.wrap_body)
+        self._injections: list[Injection] = []
+        self._execution_id: str | None = None
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
 
     async def run(self, payload: Any = None) -> Execution:
         """Runs an execution to its end. A failed execution is returned too: see its `status` and `error`."""
         execution = await self._create(payload).wait()
-        missed = [crash.name for crash in self._crashes if not crash.fired]
+        missed = [injection.at for injection in self._injections if not injection.fired]
         if missed and not self._others_running():
             names = sorted({operation.name for operation in execution.operations if operation.name})
-            raise LookupError(f"No crash happened at {missed}: {execution!r} never got there. It has {names[:50]}.")
+            raise LookupError(f"Nothing was injected at {missed}: {execution!r} never got there. It has {names[:50]}.")
         return execution
 
     def _others_running(self) -> bool:
@@ -90,9 +97,43 @@ class LocalRunner:
         name = after if before is None else before
         if not name or not isinstance(name, str) or (before is not None and after is not None):
             raise TypeError("crash() takes an operation's name as either before= or after=.")
-        self._crashes.append(Crash(name, stored=before is None))
-        self._platform.interceptors.append(self._crashes[-1])
+        return self._add(Injection(crash(repr(name), stored=before is None), name))
+
+    def inject(self, fault: Fault | str, *, at: str | int = 1, times: int = 1) -> Self:
+        """Makes `times` checkpoint calls in a row go wrong, from the one that `at` picks.
+
+        A name picks the call that `crash` would. A number counts the calls that carry updates, from 1.
+        """
+        if fault not in list(Fault):
+            raise ValueError(f"inject() takes one of {', '.join(Fault)}, not {fault!r}.")
+        if not isinstance(at, str) or not at:
+            require_count(0 if at is None else at, "at=, unless it is an operation's name,", 1)
+        require_count(times or 0, "times=", 1)
+        return self._add(Injection(MISHAPS[Fault(fault)], at, times))
+
+    def _add(self, injection: Injection) -> Self:
+        self._injections.append(injection)
+        self._platform.interceptors.append(injection)
         return self
+
+    def mock_step(self, name: str, *outcomes: Any) -> Mock:
+        """Replaces the body of each step, check or submitter with this name. Each attempt takes the next outcome.
+
+        An outcome is a value, an exception, or a function with the body's parameters. The last one repeats.
+        """
+        self._mocks.steps[_mock_name(name)] = mock = Mock(outcomes)
+        return mock
+
+    def mock_invoke(self, name: str, *outcomes: Any) -> Mock:
+        """Answers each invoke with this name, or of this function. An outcome that is a function is a handler."""
+        self._mocks.invokes[_mock_name(name)] = mock = Mock(outcomes)
+        return mock
+
+    def mock_callback(self, name: str, *outcomes: Any, after: Duration = 0) -> Mock:
+        """Answers each callback with this name, `after` it opens. An exception rejects it. Its submitter still runs."""
+        mock = Mock(tuple(map(callback_outcome, outcomes)))
+        self._mocks.callbacks[_mock_name(name)] = mock, to_seconds(after, "after=")
+        return mock
 
     async def close(self) -> None:
         """Ends the invocations that are still running. Needed only if a test leaves a step unfinished."""
@@ -114,7 +155,9 @@ class LocalRunner:
             if self._world.closed:
                 raise RuntimeError("This runner is closed. Make a new LocalRunner.")
             try:
-                arn = self._world.service.start_execution(_UNDER_TEST, text, timeout=self._execution_timeout)
+                arn = self._world.service.start_execution(
+                    _UNDER_TEST, text, timeout=self._execution_timeout, execution_id=self._execution_id
+                )
             except ServiceError as refusal:
                 raise ValueError(f"The service refused the input. {refusal}") from None
             self._executions[arn] = self._handler, _UNDER_TEST, None
@@ -124,9 +167,11 @@ class LocalRunner:
     def _dispatch(self) -> None:
         service = self._world.service
         for invoke in service.take_invokes():
-            target, name = self._target(invoke.function), _bare_name(invoke.function)
-            assert target is not None
-            if _is_durable(target):
+            name = _bare_name(invoke.function)
+            if (target := self._mocks.target(invoke, name) or self._target(invoke.function)) is None:
+                unknown = {"ErrorType": "ResourceNotFoundException", "ErrorMessage": f"Function not found: {name}"}
+                self._world.later(0, partial(service.finish_invoke, invoke, status="FAILED", error=unknown))
+            elif _is_durable(target):
                 arn = service.start_execution(invoke.function, invoke.payload, synchronous=False, parent=invoke)
                 self._executions[arn] = target, name, invoke.tenant_id
             else:
@@ -135,6 +180,10 @@ class LocalRunner:
             handler, name, tenant_id = self._executions[arn]
             DurableCall(self._platform, handler, service.begin_invocation(arn), name, tenant_id).start()
 
+    def _function_exists(self, function: str) -> bool:
+        mocked = self._mocks.mocked_functions | self._mocks.invokes.keys()
+        return self._target(function) is not None or function in mocked or _bare_name(function) in mocked
+
     def _target(self, function: str) -> Handler | None:
         return self._functions.get(function) or self._functions.get(_bare_name(function))
 
@@ -142,6 +191,17 @@ class LocalRunner:
 def _bare_name(function: str) -> str:
     match = _FUNCTION_NAME.match(function)
     return match[1] if match else function
+
+
+def _mock_name(name: str) -> str | None:
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"A mock takes the operation's name as text, not {name!r}. A step has its function's name.")
+    return wire_name(name)
+
+
+def require_durable(handler: object, user: str) -> None:
+    if not _is_durable(handler):
+        raise TypeError(f"{user} needs a handler decorated with @durable_execution, not {handler!r}.")
 
 
 def _is_durable(handler: object) -> bool:

@@ -14,8 +14,11 @@ from typing import Any, NoReturn
 
 from ..local.service import ChainedInvoke, ErrorObject, Invocation
 from ..protocol.limits import ERROR_BYTES, PAGE_ITEMS
+from ..runtime.bodies import Body
 from ..runtime.host import HOST_ATTRIBUTE, Host
+from ..runtime.invocation import Invocation as RunningInvocation
 from ..runtime.loop import WorkflowLoop
+from ..runtime.operation import Operation
 from ..serialization import UNDECLARED, encode_error, external_codec
 from .clock import MICROSECONDS
 from .virtual_time import SandboxThread, VirtualSelector
@@ -42,6 +45,8 @@ class Platform:
     function_timeout: float
     latency: Callable[[], float]
     interceptors: list[Interceptor] = field(default_factory=list)
+    """The first is nearest to the service."""
+    body_wrappers: list[Callable[[Operation, Body], Body]] = field(default_factory=list)
 
 
 class LambdaContext:
@@ -49,18 +54,21 @@ class LambdaContext:
     memory_limit_in_mb = "128"
     identity = client_context = None
 
-    def __init__(self, sandbox: FunctionCall, function: str, request_id: str, tenant_id: str | None) -> None:
+    def __init__(
+        self, host: Host, timeout: float, function: str, request_id: str, tenant_id: str | None = None
+    ) -> None:
         self.function_name = function
         self.invoked_function_arn = f"arn:aws:lambda:us-east-1:123456789012:function:{function}:$LATEST"
         self.log_group_name = f"/aws/lambda/{function}"
         self.log_stream_name = "local"
         self.aws_request_id = request_id
         self.tenant_id = tenant_id
-        self._sandbox = sandbox
-        setattr(self, HOST_ATTRIBUTE, sandbox)
+        self._host = host
+        self._deadline = host.monotonic() + timeout
+        setattr(self, HOST_ATTRIBUTE, host)
 
     def get_remaining_time_in_millis(self) -> int:
-        return max(0, round((self._sandbox.platform.function_timeout - self._sandbox.monotonic()) * 1000))
+        return max(0, round((self._deadline - self._host.monotonic()) * 1000))
 
 
 class FunctionCall(Sandbox, Host):
@@ -123,7 +131,15 @@ class FunctionCall(Sandbox, Host):
         self.loop = loop
         return VirtualSelector(self._world, self, loop)
 
-    def watch(self, kill: Callable[[Exception], None]) -> None:
+    def watch(self, invocation: RunningInvocation) -> None:
+        self._arm_timeout(invocation.kill)
+
+    def body_for(self, operation: Operation, body: Body) -> Body:
+        for wrap in self.platform.body_wrappers:
+            body = wrap(operation, body)
+        return body
+
+    def _arm_timeout(self, kill: Callable[[Exception], None]) -> None:
         assert self.loop is not None
         self._kill = kill
         seconds = self.platform.function_timeout
@@ -169,7 +185,7 @@ class DurableCall(FunctionCall):
         super().__init__(platform, handler)
         self.arn = invocation.arn
         self._invocation = invocation
-        self._context = LambdaContext(self, name, invocation.request_id, tenant_id)
+        self._context = LambdaContext(self, platform.function_timeout, name, invocation.request_id, tenant_id)
 
     def invoke(self) -> Any:
         return _over_the_wire(self._handler(_over_the_wire(self._invocation.event), self._context))
@@ -184,13 +200,13 @@ class PlainCall(FunctionCall):
     def __init__(self, platform: Platform, handler: Callable[..., Any], invoke: ChainedInvoke, name: str) -> None:
         super().__init__(platform, handler)
         self._invoke = invoke
-        self._context = LambdaContext(self, name, str(uuid.uuid4()), invoke.tenant_id)
+        self._context = LambdaContext(self, platform.function_timeout, name, str(uuid.uuid4()), invoke.tenant_id)
 
     def invoke(self) -> str:
         loop = WorkflowLoop(self, _NoWorkflow())
         try:
             task = loop.create_task(self._call())
-            self.watch(lambda _: _cancel(task))
+            self._arm_timeout(lambda _: _cancel(task))
             return external_codec(UNDECLARED, None).encode(loop.run_until_complete(task))
         except asyncio.CancelledError:
             raise self._killed or Killed("The function raised CancelledError") from None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import heapq
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -76,6 +78,8 @@ class World:
         self._execution_timeouts = execution_timeouts
         self._dispatch = dispatch
         self._waiters: list[_Waiter] = []
+        self._actions: list[tuple[int, int, Callable[[], None]]] = []
+        self._order = itertools.count()
         self._escaped: BaseException | None = None
         self._worked_until = 0.0
         self._owed = 0.0
@@ -103,6 +107,10 @@ class World:
             with self.lock:
                 if waiter in self._waiters:
                     self._waiters.remove(waiter)
+
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
+        """Plans an act from outside. It is at least a tick away, for the reason that `tick` gives."""
+        heapq.heappush(self._actions, (self.clock.now() + max(1000, microseconds(seconds)), next(self._order), action))
 
     def escape(self, error: BaseException) -> None:
         """Hands the test an error that is meant for it, such as that of `pytest.fail()`."""
@@ -139,6 +147,8 @@ class World:
             while True:
                 if not self.closed:
                     self.service.fire_due()
+                    while self._actions and self._actions[0][0] <= self.clock.now():
+                        heapq.heappop(self._actions)[2]()
                     self._dispatch()
                 self._wake_sandboxes(caller)
                 states = {sandbox.state for sandbox in self.sandboxes}
@@ -184,6 +194,8 @@ class World:
         moments = [waiter.until for waiter in self._waiters]
         if not self.closed and (due := self.service.next_due(self._execution_timeouts)) is not None:
             moments.append(self.clock.moment_of(due))
+        if not self.closed and self._actions:
+            moments.append(self._actions[0][0])
         return [moment for moment in moments if moment is not None]
 
     def _set_alarm(self, moment: int | None) -> None:

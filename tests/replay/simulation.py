@@ -42,8 +42,8 @@ class Simulation:
         self.cancelled = False
         self.crashes_left = live.choice((0, 2, 4))
 
-        handler = durable_execution(cancel_grace=3, cancellable=self.cancellable)(self.workflow)
-        self.runner = LocalRunner(handler, functions={"target": self.target})
+        self.handler = durable_execution(cancel_grace=3, cancellable=self.cancellable)(self.workflow)
+        self.runner = LocalRunner(self.handler, functions={"target": self.target})
         self.service, self.clock = self.runner._world.service, self.runner._world.clock
         self.service.page_size = live.choice((3, 1000))
         self.service.hold_back = self.hold_back
@@ -120,7 +120,7 @@ class Simulation:
         return trace
 
     async def run(self):
-        execution = await self.runner.start()
+        self.execution = execution = await self.runner.start()
         while execution.status == "RUNNING" and self.seconds() < 30:
             await execution.advance(self.live.choice((0.01, 0.25, 1, 2, 5)))
             await self.act_from_outside(execution)
@@ -161,18 +161,24 @@ class Simulation:
                     self.problems.append(f"context {context!r} saw {earlier[at]}, and on replay {later[at : at + 1]}")
 
 
+@contextlib.contextmanager
+def quiet():
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 async def simulate(seeds):
     """Returns the problems by seed, and counts of what the runs went through."""
     problems, counts = {}, Counter()
-    logging.disable(logging.WARNING)
-    try:
+    with quiet():
         for seed in seeds:
             simulation = await Simulation(seed).run()
             counts += simulation.counts
             if simulation.problems:
                 problems[seed] = simulation.problems[0]
-    finally:
-        logging.disable(logging.NOTSET)
     return problems, counts
 
 

@@ -1,0 +1,141 @@
+"""Stand-ins for steps, invokes and callbacks, chosen by name."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..local.service import ChainedInvoke
+from ..operations.step import StepContext
+from ..protocol.records import wire_name
+from ..protocol.transport import ServiceError
+from ..runtime.bodies import Body
+from ..runtime.operation import Operation
+from ..serialization import UNDECLARED, external_codec
+from .sandbox import Json
+from .world import World
+
+
+class Mock:
+    """Gives its outcomes in turn and then repeats the last. An exception is raised, and a function is called."""
+
+    def __init__(self, outcomes: tuple[Any, ...]) -> None:
+        self.calls: list[Any] = []
+        """For each use: a step's own arguments as a tuple, an invoke's payload, or a callback's id."""
+        self._outcomes = outcomes or (None,)
+        self._taken = 0
+
+    def _take(self) -> Any:
+        self._taken += 1
+        return self._outcomes[min(self._taken, len(self._outcomes)) - 1]
+
+
+def _as_function(outcome: Any) -> Callable[..., Any]:
+    if callable(outcome) and not _is_error(outcome):
+        return outcome  # type: ignore[no-any-return]
+
+    async def give(*_: Any) -> Any:
+        if _is_error(outcome):
+            raise outcome
+        return outcome
+
+    return give
+
+
+def _is_error(outcome: Any) -> bool:
+    return isinstance(outcome, BaseException) or (isinstance(outcome, type) and issubclass(outcome, BaseException))
+
+
+def _noting(function: Callable[..., Any], note: Callable[..., None]) -> Callable[..., Any]:
+    async def on_the_loop(*args: Any) -> Any:
+        note(*args)
+        return await function(*args)
+
+    def on_a_thread(*args: Any) -> Any:
+        note(*args)
+        return function(*args)
+
+    return on_the_loop if inspect.iscoroutinefunction(function) else on_a_thread
+
+
+def given_name(operation: Operation) -> str | None:
+    """A submitter goes by the name of its `wait_for_callback`."""
+    owner = operation.frame.owner
+    return owner.name if owner is not None and owner.subtype == "WaitForCallback" else operation.name
+
+
+def step_context_in(args: tuple[Any, ...]) -> int:
+    return next(index for index, argument in enumerate(args) if isinstance(argument, StepContext))
+
+
+class Mocks:
+    """A runner's mocks. It learns the names of callbacks and invokes from the checkpoints that start them."""
+
+    def __init__(self, world: World) -> None:
+        self.steps: dict[str | None, Mock] = {}
+        self.invokes: dict[str | None, Mock] = {}
+        self.callbacks: dict[str | None, tuple[Mock, float]] = {}
+        self.delay: Callable[[], float] = float
+        """Added to each answer's delay, to vary the order."""
+        self.mocked_functions: set[str] = set()
+        self._world = world
+        self._names: dict[str, str | None] = {}
+
+    def wrap_body(self, operation: Operation, body: Body) -> Body:
+        if (name := wire_name(given_name(operation))) is None or (mock := self.steps.get(name)) is None:
+            return body
+        function = _noting(
+            _as_function(mock._take()), lambda *args: mock.calls.append(args[step_context_in(args) + 2 :])
+        )
+        return body._replace(function=function, blocking=not inspect.iscoroutinefunction(function))
+
+    def target(self, invoke: ChainedInvoke, bare_name: str) -> Callable[..., Any] | None:
+        for name in (self._names.get(invoke.operation_id), invoke.function, bare_name):
+            if name is not None and (mock := self.invokes.get(name)) is not None:
+                return _noting(_as_function(mock._take()), partial(_note_payload, mock))
+        return None
+
+    def __call__(self, request: Json, send: Callable[[], Json]) -> Json:
+        if not self.invokes and not self.callbacks:
+            return send()
+        opened = {}
+        for update in request["Updates"]:
+            if update["Type"] == "CHAINED_INVOKE" or update.get("SubType") == "WaitForCallback":
+                self._names[update["Id"]] = update.get("Name")
+                if update["Type"] == "CHAINED_INVOKE" and update.get("Name") in self.invokes:
+                    self.mocked_functions.add(update["ChainedInvokeOptions"]["FunctionName"])
+            elif update.get("SubType") == "Callback":
+                opened[update["Id"]] = update.get("Name") or self._names.get(update.get("ParentId", ""))
+        reply = send()
+        for wire in reply["NewExecutionState"]["Operations"] if opened else ():
+            if wire["Id"] in opened and (mocked := self.callbacks.get(opened[wire["Id"]])):
+                self._plan_answer(wire["CallbackDetails"]["CallbackId"], *mocked)
+        return reply
+
+    def _plan_answer(self, callback_id: str, mock: Mock, after: float) -> None:
+        if callback_id not in mock.calls:  # a repeated checkpoint names it again
+            mock.calls.append(callback_id)
+            self._world.later(after + self.delay(), partial(self._answer, callback_id, mock._take()))
+
+    def _answer(self, callback_id: str, outcome: Any) -> None:
+        service = self._world.service
+        with contextlib.suppress(ServiceError):  # it timed out first, or the execution has ended
+            if _is_error(outcome):
+                error = outcome() if isinstance(outcome, type) else outcome
+                service.fail_callback(callback_id, {"ErrorType": type(error).__name__, "ErrorMessage": str(error)})
+            else:
+                service.succeed_callback(callback_id, outcome)
+
+
+def _note_payload(mock: Mock, event: Any, _context: Any) -> None:
+    mock.calls.append(event)
+
+
+def callback_outcome(answer: Any) -> Any:
+    """Text is sent as it is, None as an empty answer, and any other value as JSON."""
+    if answer is None or isinstance(answer, str) or _is_error(answer):
+        return answer
+    return external_codec(UNDECLARED, None).encode(answer)

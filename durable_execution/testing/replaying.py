@@ -1,0 +1,232 @@
+"""Checks code against a saved history, running no body and writing nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from ..cancellation import TerminationReason, is_cancellation
+from ..client.history import Event, HistoryError, HistorySource, read_history
+from ..client.state import Wire, operations_in
+from ..client.views import RecordedOperation, recorded_operation
+from ..operations.outcomes import recorded_failure_in
+from ..protocol.records import OUTCOMES, to_ms
+from ..runtime.diagnosis import LIBRARIES
+from ..runtime.host import Host
+from ..runtime.invocation import Invocation
+from ..runtime.operation import Operation, describe
+from ..runtime.ordering import ORDER_SUBTYPE
+from .runner import Handler, require_durable
+from .sandbox import Json, LambdaContext
+
+Place = tuple[str, int]
+
+_ENDS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
+_SHOWN = 10
+_HANDLE_RUN = asyncio.Handle._run.__code__
+
+
+@dataclass(frozen=True)
+class Divergence:
+    message: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+@dataclass(frozen=True)
+class ReplayReport:
+    """Truthy if the code can take the execution over."""
+
+    divergence: Divergence | None
+    unreached: tuple[RecordedOperation, ...]
+    """What history holds and the code never asked for."""
+    replayed: int
+    """How many of history's operations the code asked for."""
+
+    @property
+    def ok(self) -> bool:
+        return self.divergence is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        if self.divergence is None:
+            return f"The code replays all {self.replayed} recorded operations."
+        lines = [str(self.divergence)]
+        lines += [f"  never reached: {_describe(operation)}" for operation in self.unreached[:_SHOWN]]
+        if len(self.unreached) > _SHOWN:
+            lines.append(f"  and {len(self.unreached) - _SHOWN} more")
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+async def replay(handler: Handler, history: HistorySource, *, deep: bool | None = None) -> ReplayReport:
+    """Replays `history`, which is a file's path, a GetDurableExecutionHistory reply or its events.
+
+    `deep` also replays the inside of finished contexts, which Lambda skips. By default that is done if the execution
+    has ended, since such a history stands for others that may be inside those contexts now.
+    """
+    require_durable(handler, "replay()")
+    return await asyncio.to_thread(contextvars.Context().run, _replay, handler, history, deep)
+
+
+def _replay(handler: Handler, history: HistorySource, deep: bool | None) -> ReplayReport:
+    events = read_history(history)
+    _require_data(events)
+    end = next((event for event in reversed(events) if event["EventType"] in _ENDS), None)
+    operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)
+    host = _ReplayHost(_place_of(handler))
+    execution = f"{events[0].get('Name', 'replay')}/{operations[0]['Id']}"
+    event = {
+        "DurableExecutionArn": f"arn:aws:lambda:us-east-1:123456789012:function:replay:1/durable-execution/{execution}",
+        "CheckpointToken": "replay",
+        "InitialExecutionState": {"Operations": [_in_milliseconds(wire) for wire in operations]},
+        "UpdatedOperationIds": [],
+    }
+    reply = handler(event, LambdaContext(host, sys.maxsize / 1e6, "replay", "replay"))
+    recorded = [wire for wire in operations[1:] if wire.get("SubType") != ORDER_SUBTYPE]
+    unreached = tuple(recorded_operation(wire) for wire in recorded if wire["Id"] not in host.places)
+    return ReplayReport(_divergence(host, reply, end, unreached), unreached, len(recorded) - len(unreached))
+
+
+def _divergence(
+    host: _ReplayHost, reply: Json, end: Event | None, unreached: tuple[RecordedOperation, ...]
+) -> Divergence | None:
+    invocation, error = host.invocation, reply.get("Error") or {}
+    if invocation.termination.reason is TerminationReason.WORKFLOW_FAULT:
+        return Divergence(error.get("ErrorMessage", ""), *host.last_place)
+    recorded_error = (end or {}).get("ExecutionFailedDetails", {}).get("Error", {}).get("Payload", {})
+    if error and error["ErrorType"] != recorded_error.get("ErrorType") and invocation.root.task is not None:
+        raised = asyncio.CancelledError() if invocation.root.task.cancelled() else invocation.root.task.exception()
+        # An execution that is still open may be about to fail in the ordinary way.
+        expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(invocation, raised))
+        if not expected or unreached or (end is not None and end["EventType"] in _ENDS[:2]):
+            place = _first_user_place(reversed(list(traceback.walk_tb(raised and raised.__traceback__))))
+            message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
+            return Divergence(message, *(place or host.handler_place))
+    # A handler that is no longer cancellable leaves an unanswered request behind, which does no harm.
+    missed = [op for op in unreached if op.subtype != "CancelRequest" or op.status in OUTCOMES]
+    if not missed:
+        return None
+    if (instead := host.first_new()) is not None:
+        message = f"History has {_describe(missed[0])}, which the workflow never reaches. It asks for the {instead}."
+        return Divergence(message, *host.places[instead.id])
+    return Divergence(f"History has {_describe(missed[0])}, which the workflow never reaches.", *host.last_place)
+
+
+class _ReplayHost(Host):
+    """Notes where each operation is asked for, and ends the invocation as soon as replay has caught up."""
+
+    invocation: Invocation
+
+    def __init__(self, handler_place: Place) -> None:
+        super().__init__(self)
+        self.handler_place = self.last_place = handler_place
+        self.places: dict[str, Place] = {}
+        self._operations: list[Operation] = []
+        self._waiting: list[Operation] = []
+
+    def watch(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        invocation.scheduler.when_live(self._caught_up)  # ahead of everything that could start or write
+
+    def _caught_up(self) -> None:
+        self._waiting = [operation for operation in self._new() if not operation.settled]
+        for operation in self._waiting:
+            if operation.frame.writable() is not operation.frame:
+                operation.refuse_in_finished_context()
+                self.last_place = self.places[operation.id]
+                return
+        self.invocation.termination.suspend(TerminationReason.WAIT_SCHEDULED)
+
+    def on_operation(self, operation: Operation) -> None:
+        if self.invocation.termination.reason is None:
+            frame: FrameType | None = sys._getframe()
+            # The SDK makes some operations itself, such as a map's items. They have the place of their context.
+            inherited = self.places.get(operation.frame.owner.id) if operation.frame.owner else None
+            place = _first_user_place(_workflow_frames(frame)) or inherited or self.handler_place
+            self.places[operation.id] = self.last_place = place
+            self._operations.append(operation)
+
+    def _new(self) -> list[Operation]:
+        records = self.invocation.history.records
+        # Timers, tokens and flat branches are often never recorded.
+        optional = ("Timer", "Cancel", "CancelRequest", "MapIteration", "ParallelBranch")
+        return [op for op in self._operations if op.id not in records and op.subtype not in optional]
+
+    def first_new(self) -> Operation | None:
+        return next(iter(self._waiting), None)
+
+    def checkpoint(self, execution_arn: str, request: bytes) -> Json:
+        return {}  # only an oversized result gets here
+
+    def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
+        return {}
+
+
+def _workflow_frames(frame: FrameType | None) -> Iterable[tuple[FrameType, int]]:
+    """The running task's frames. What called the loop, such as middleware, is not workflow code."""
+    while frame is not None and frame.f_code is not _HANDLE_RUN:
+        yield frame, frame.f_lineno
+        frame = frame.f_back
+
+
+def _first_user_place(frames: Iterable[tuple[FrameType, int]]) -> Place | None:
+    places = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return next((place for place in places if not place[0].startswith(LIBRARIES)), None)
+
+
+def _place_of(handler: Callable[..., Any]) -> Place:
+    code = getattr(inspect.unwrap(handler), "__code__", None)
+    return ("<handler>", 0) if code is None else (code.co_filename, code.co_firstlineno)
+
+
+def _require_data(events: list[Event]) -> None:
+    for event in events:
+        details = event.get(f"{event['EventType']}Details", {})
+        if any(details.get(key, {}).get("Truncated") for key in ("Input", "Result", "Error")):
+            raise HistoryError(
+                f"Event {event['EventId']} lacks its payload, so the history cannot be replayed. "
+                "Save it with --include-execution-data."
+            )
+
+
+def _as_replayed(operations: list[Wire], *, deep: bool) -> list[Wire]:
+    """Leaves out what the service would, and marks the contexts whose bodies run again."""
+    parents = {wire.get("ParentId") for wire in operations}
+    skipped: set[str] = set()
+    kept = []
+    for wire in operations:
+        if wire.get("ParentId") in skipped:
+            skipped.add(wire["Id"])
+            continue
+        kept.append(wire)
+        if wire["Type"] == "CONTEXT" and wire["Status"] in OUTCOMES:
+            # History does not show ReplayChildren. A success with no payload is one that was too large to store.
+            oversized = wire["Status"] == "SUCCEEDED" and "Result" not in wire["ContextDetails"]
+            if deep or oversized or (wire["Id"] in parents and wire["ContextDetails"].get("Result") == ""):
+                wire["ContextDetails"]["ReplayChildren"] = True
+            else:
+                skipped.add(wire["Id"])
+    return kept
+
+
+def _in_milliseconds(wire: Wire) -> Wire:
+    nested = {key: _in_milliseconds(value) for key, value in wire.items() if key.endswith("Details")}
+    return {**wire, **nested, **{key: to_ms(value) for key, value in wire.items() if key.endswith("Timestamp")}}
+
+
+def _describe(operation: RecordedOperation) -> str:
+    return f"the {describe(operation.subtype, operation.name)} ({operation.status})"

@@ -113,7 +113,7 @@ def _divergence(
         # An execution that is still open may be about to fail in the ordinary way.
         expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(invocation, raised))
         if not expected or unreached or (end is not None and end["EventType"] in _ENDS[:2]):
-            place = _first_user_place(reversed(list(traceback.walk_tb(raised and raised.__traceback__))))
+            place = _first_user_place(reversed(list(traceback.walk_tb(raised.__traceback__ if raised else None))))
             message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
             return Divergence(message, *(place or host.handler_place))
     # A handler that is no longer cancellable leaves an unanswered request behind, which does no harm.

@@ -1,0 +1,57 @@
+"""What the server knows of a function."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from durable_execution.local.names import ACCOUNT, REGION
+
+MAX_TIMEOUT = 900
+MAX_EXECUTION_TIMEOUT = 31_622_400
+DEFAULT_MEMORY_MB = 128
+DEFAULT_RETENTION_DAYS = 14
+PUBLISHED_VERSION = "1"
+"""The one version that every alias points at."""
+
+
+class ConfigError(Exception):
+    """A fault in a template or a handler's name, told in one line."""
+
+    def __init__(self, message: str) -> None:
+        # Messages quote the user's files, which may hold line breaks and terminal escapes.
+        super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    handler: str
+    """`package.module.attribute`, imported from `code_dir`."""
+    code_dir: Path
+    environment: dict[str, str] = field(default_factory=dict)
+    timeout: float = MAX_TIMEOUT
+    memory_mb: int = DEFAULT_MEMORY_MB
+    execution_timeout: int | None = None
+    """None if the function is not durable."""
+    retention_days: int = DEFAULT_RETENTION_DAYS
+    aliases: tuple[str, ...] = ()
+
+
+def unqualified_arn(name: str) -> str:
+    return f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}"
+
+
+def function_from_spec(spec: str, cwd: str | Path) -> Function:
+    """A durable function for `package.module:attribute`, named `module`. Imports nothing."""
+    parts = re.fullmatch(r"(?P<module>[\w-]+(?:[./][\w-]+)*?)(?:\.py)?:(?P<attribute>\w+)", spec.removeprefix("./"))
+    if parts is None:
+        raise ConfigError(f"{spec!r} does not name a handler. Write module:attribute, such as app:handler.")
+    module = parts["module"].replace("/", ".")
+    return Function(
+        name=re.sub(r"[^A-Za-z0-9_-]", "_", module.rpartition(".")[2])[:64],
+        handler=f"{module}.{parts['attribute']}",
+        code_dir=Path(cwd).resolve(),
+        execution_timeout=MAX_TIMEOUT,  # the most that Lambda allows a synchronous Invoke
+    )

@@ -1,0 +1,5 @@
+"""Reads the functions of a SAM or CloudFormation template."""
+
+from durable_execution.local.serving.template.reader import load_template
+
+__all__ = ["load_template"]

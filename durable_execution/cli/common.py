@@ -1,0 +1,71 @@
+"""What the commands share: errors, exit codes, the connection and safe output."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from ..client import DurableClient
+    from ..client.history import Event
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+
+OK = 0
+FAILED = 1
+"""The execution failed, or a replay diverged."""
+BAD_INPUT = 2
+SERVICE = 3
+"""The service refused, or could not be reached."""
+
+
+class CliError(Exception):
+    """Ends the command with one line, which names the cause and the fix."""
+
+    def __init__(self, message: str, exit_code: int = BAD_INPUT) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+def add_connection_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("connection (by default, as the AWS CLI is set up)")
+    group.add_argument("--endpoint-url", metavar="URL", help="another address than AWS's, such as that of `serve`")
+    group.add_argument("--profile", metavar="NAME", help="the AWS profile to use")
+    group.add_argument("--region", metavar="NAME", help="the AWS region to use")
+
+
+def connect(args: argparse.Namespace) -> DurableClient:
+    from ..client import DurableClient
+
+    try:
+        return DurableClient(endpoint_url=args.endpoint_url, profile=args.profile, region=args.region)
+    except ValueError as error:  # botocore's answer to a malformed endpoint or region
+        raise CliError(f"{error} (check --endpoint-url, as in http://127.0.0.1:9014, and --region)") from None
+
+
+def load_history(source: str, args: argparse.Namespace) -> list[Event]:
+    """The events of the execution with this ARN, or in the file with this path."""
+    from ..client.history import HistoryError, read_history
+
+    try:
+        return read_history(connect(args).history(source) if source.startswith("arn:") else source)
+    except HistoryError as error:
+        raise CliError(str(error)) from None
+
+
+def safe_text(text: str) -> str:
+    """Escapes what a terminal would act on: controls, line breaks and changes of direction."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def tell(text: str) -> None:
+    """Writes one line for a person, on stderr."""
+    sys.stderr.write(f"{safe_text(text)}\n")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

@@ -4,29 +4,92 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from .common import CliError, tell
+from .common import BAD_INPUT, CliError, tell
+from .service_errors import explain
 
 _COMMANDS = ("run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback")
+_MESSAGE_CHARACTERS = 1000
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+_EPILOG = """\
+`durable-execution COMMAND --help` describes a command. To begin:
+
+  durable-execution run app:handler --input '{"order": "A-1"}'
+
+exit codes:
+  0  success
+  1  the execution failed, or a replay diverged
+  2  bad usage or input
+  3  the service refused, or could not be reached
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        # An abbreviation in a script would break when an option is added.
+        super().__init__(**{**options, "allow_abbrev": False})
+
+    def error(self, message: str) -> NoReturn:
+        raise CliError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("durable-execution"))
+        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="durable-execution")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            return _run(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()  # a closed pipe may show only now
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        for stream in (sys.stdout, sys.stderr):  # else Python's own last flush fails too
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return _PIPE_CLOSED
+
+
+def _run(argv: Sequence[str]) -> int:
+    parser = _parser(argv)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    try:
+        args = parser.parse_args(argv)
+        return int(args.func(args))
+    except Exception as error:
+        if (known := error if isinstance(error, CliError) else explain(error)) is None:
+            raise
+        message, half = str(known), _MESSAGE_CHARACTERS // 2
+        if len(message) > _MESSAGE_CHARACTERS:  # it quotes what the user gave, and ends with the fix
+            message = f"{message[:half]} ... {message[-half:]}"
+        tell(f"durable-execution: {message}")
+        return known.exit_code
+
+
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="durable-execution", description="Runs, inspects and controls Lambda durable functions.", epilog=_EPILOG
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
         importlib.import_module(f".{name}", __package__).add_parser(subparsers)
-    args = parser.parse_args(argv)
-    try:
-        return int(args.func(args))
-    except CliError as error:
-        tell(f"durable-execution: {error}")
-        return error.exit_code
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    return parser

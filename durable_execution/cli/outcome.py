@@ -1,0 +1,56 @@
+"""Prints how an execution stands, in one form for `run`, `start` and `list`."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TextIO
+
+from .common import FAILED, OK, tell
+
+if TYPE_CHECKING:
+    from ..client import ExecutionInfo
+
+
+def summary(info: ExecutionInfo) -> dict[str, Any]:
+    return {
+        "arn": info.arn,
+        "name": info.name,
+        "status": info.status,
+        "started_at": _iso(info.started_at),
+        "ended_at": info.ended_at and _iso(info.ended_at),
+    }
+
+
+def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
+    """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
+    error = info.error
+    if as_json:
+        fields = error and {"type": error.type, "message": error.message, "stack_trace": error.stack_trace}
+        print(json.dumps({**summary(info), "result": _value(info.payload), "error": fields}, indent=2), file=out)
+    elif info.status == "SUCCEEDED":
+        print(_printable_json(info.payload or "null"), file=out)
+    else:
+        for line in "\n".join(frame.rstrip("\n") for frame in error.stack_trace).splitlines() if error else ():
+            tell(line)
+        cause = ": ".join(filter(None, (error.type, error.message))) if error else ""
+        tell(f"The execution ended as {info.status}. {cause}".rstrip())
+    return OK if info.status == "SUCCEEDED" else FAILED
+
+
+def _value(payload: str | None) -> Any:
+    try:
+        return json.loads(payload or "null", parse_constant=str)
+    except (ValueError, RecursionError):  # another SDK's serializer may write any text
+        return payload
+
+
+def _printable_json(text: str) -> str:
+    """The same JSON value, with what a terminal would act on as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\t" else json.dumps(c)[1:-1] for c in text.replace("\r\n", "\n"))
+
+
+def _iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -52,6 +52,22 @@ class CognitoIdentity:
     cognito_identity_pool_id = None
 
 
+class JsonFormatter(logging.Formatter):
+    _BUILT_IN = frozenset([*vars(logging.makeLogRecord({})), "aws_request_id", "asctime"])
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {name: value for name, value in vars(record).items() if name not in self._BUILT_IN}
+        line["timestamp"] = self.formatTime(record, "%Y-%m-%dT%H:%M:%SZ")
+        line["level"] = record.levelname
+        line["message"] = record.msg if isinstance(record.msg, dict) and not record.args else record.getMessage()
+        line["logger"] = record.name
+        line["requestId"] = vars(record)["aws_request_id"]
+        if record.exc_info and (error := record.exc_info[1]) is not None:
+            line["errorType"], line["errorMessage"] = type(error).__name__, str(error)
+            line["stackTrace"] = traceback.format_tb(error.__traceback__)
+        return json.dumps(line, default=str, ensure_ascii=False)
+
+
 class LogHandler(logging.StreamHandler):  # type: ignore[type-arg]
     """Lambda puts a handler on the root logger, so `logging.basicConfig()` does nothing there."""
 
@@ -61,6 +77,8 @@ class LogHandler(logging.StreamHandler):  # type: ignore[type-arg]
         super().__init__(sys.stdout)
         layout = "[%(levelname)s]\t%(asctime)s.%(msecs)03dZ\t%(aws_request_id)s\t%(message)s"
         self.formatter = logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S")
+        if os.environ.get("AWS_LAMBDA_LOG_FORMAT") == "JSON":
+            self.formatter = JsonFormatter()
         self.formatter.converter = time.gmtime
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -156,6 +174,8 @@ def main(handler_name: str, channel: int, lifeline: int) -> None:
     os.set_inheritable(lifeline, False)
     die_with_server(lifeline)
     logging.getLogger().addHandler(log := LogHandler())
+    level = os.environ.get("AWS_LAMBDA_LOG_LEVEL", "").upper().replace("TRACE", "DEBUG")
+    logging.getLogger().setLevel(logging.getLevelNamesMapping().get(level, logging.WARNING))
     sys.path.insert(0, code_dir := os.getcwd())
     with open(channel, "rb", closefd=False) as requests, open(channel, "wb", closefd=False) as replies:
         try:

@@ -72,7 +72,7 @@ class _Loader(yaml.SafeLoader):
         self._values = 0
         self._sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         values_before = self._values
         self._depth += 1
@@ -122,12 +122,16 @@ def _intrinsic(loader: _Loader, name: str, node: yaml.Node) -> dict[str, Any]:
     return {key: node.value}
 
 
+def _as_written(loader: _Loader, node: yaml.ScalarNode) -> str:
+    return str(loader.construct_scalar(node))
+
+
 def _boolean(loader: _Loader, node: yaml.ScalarNode) -> str:
-    text = loader.construct_yaml_str(node)
+    text = _as_written(loader, node)
     return str(loader.bool_values[text.lower()]).lower() if text.lower() in loader.bool_values else text
 
 
-_Loader.add_multi_constructor("!", _intrinsic)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("!", _intrinsic)
 _Loader.add_constructor(_STANDARD + "bool", _boolean)
 for _tag in ("int", "float", "timestamp", "value", "binary"):  # so that 1.10 and 0123 stay as written
-    _Loader.add_constructor(_STANDARD + _tag, _Loader.construct_yaml_str)
+    _Loader.add_constructor(_STANDARD + _tag, _as_written)

@@ -28,6 +28,7 @@ from durable_execution.local.serving.template.references import (
 )
 
 _NESTED_TYPES = ("AWS::Serverless::Application", "AWS::CloudFormation::Stack")
+_LOG_LEVELS = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"]
 _PROPERTIES = ("AutoPublishAlias", "CodeUri", "DurableConfig", "Environment", "FunctionName", "MemorySize", "Timeout")
 
 
@@ -122,7 +123,7 @@ class _Reader:
             name=name,
             handler=self._handler(logical_id),
             code_dir=code_dir,
-            environment=self._environment(logical_id),
+            environment=self._environment(logical_id) | self._logging(logical_id),
             timeout=self._number(logical_id, "Timeout", 1, MAX_TIMEOUT) or 3,
             memory_mb=self._number(logical_id, "MemorySize", 128, 32_768) or DEFAULT_MEMORY_MB,
             execution_timeout=execution_timeout,
@@ -179,6 +180,8 @@ class _Reader:
         environment = {}
         for name, value in section({"Environment.Variables": variables}, "Environment.Variables").items():
             with self._at(logical_id, "Environment.Variables", name):
+                if value is None:
+                    raise Fault('has no value. Write "" for an empty one.')
                 if (text := self._references.optional_text(value)) is None:
                     continue
                 if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -187,6 +190,18 @@ class _Reader:
                     raise Fault("holds a NUL or half a surrogate pair. Remove it.")
                 environment[name] = text
         return environment
+
+    def _logging(self, logical_id: str) -> dict[str, str]:
+        """Lambda hands LoggingConfig to the runtime in these variables."""
+        if self._one_of(logical_id, "LoggingConfig.LogFormat", ["Text", "JSON"]) != "JSON":
+            return {}
+        level = self._one_of(logical_id, "LoggingConfig.ApplicationLogLevel", _LOG_LEVELS)
+        return {"AWS_LAMBDA_LOG_FORMAT": "JSON", "AWS_LAMBDA_LOG_LEVEL": level or "INFO"}
+
+    def _one_of(self, logical_id: str, path: str, choices: list[str]) -> str | None:
+        if (text := self._text(logical_id, path)) not in (None, *choices):
+            raise Fault(f"{path} is {show.repr(text)}. Write one of {', '.join(choices)}.")
+        return text
 
     def _value(self, logical_id: str, path: str) -> Any:
         """The value at a dotted path of properties, with its neighbours left unevaluated."""
@@ -223,3 +238,5 @@ def _check_properties(properties: dict[str, Any]) -> None:
     for key in properties:
         if (right := spellings.get(key.lower(), key)) != key:
             raise Fault(f"{key} is not a property. Write {right}.")
+        if key in _PROPERTIES and properties[key] is None:
+            raise Fault(f"{key} has no value. Give it one, or remove it.")

@@ -16,7 +16,7 @@ ALIAS_TYPE = "AWS::Lambda::Alias"
 
 _WORK = 10_000_000  # in characters produced; references can multiply a small template without bound
 _WORK_PER_VALUE = 40
-_PSEUDO_PARAMETERS = {
+_PSEUDO_PARAMETERS: dict[str, Any] = {
     "AWS::AccountId": ACCOUNT,
     "AWS::NoValue": None,
     "AWS::NotificationARNs": [],

@@ -42,7 +42,7 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
         "Options with the same NAME are used in turn, and the last one repeats.",
     )
     for option, parse, metavar, text in (
-        ("--callback", _succeed, "NAME=ANSWER", f"answer it with this text or JSON ({size_text(PAYLOAD_BYTES)} at most)"),
+        ("--callback", _succeed, "NAME=ANSWER", f"answer it with text or JSON ({size_text(PAYLOAD_BYTES)} at most)"),
         ("--callback-fail", _fail, "NAME[=MESSAGE]", "reject it"),
         ("--callback-timeout", _time_out, "NAME", "leave it unanswered, so that it times out"),
     ):
@@ -86,10 +86,14 @@ class Answers:
         return queue.pop(0) if len(queue) > 1 else queue[0]
 
 
+def callback_label(name: str | None) -> str:
+    return f"the callback {name!r}" if name else "a callback with no name"
+
+
 def _ask(name: str | None) -> Answer:
-    label = f"the callback {name!r}" if name else "a callback with no name"
+    label = callback_label(name)
     line = b""
-    if sys.stdin is not None and sys.stdin.isatty():
+    if sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():  # else nobody would see the question
         tell(f"The workflow waits for {label}. Type its answer, or /fail [MESSAGE], or /timeout.")
         print(f"{safe_text(name or 'callback')}> ", end="", file=sys.stderr, flush=True)
         line = sys.stdin.buffer.readline()

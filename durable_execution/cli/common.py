@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 if TYPE_CHECKING:
     from ..client import DurableClient
@@ -19,6 +19,8 @@ FAILED = 1
 BAD_INPUT = 2
 SERVICE = 3
 """The service refused, or could not be reached."""
+
+_MESSAGE_CHARACTERS = 1000
 
 
 class CliError(Exception):
@@ -37,10 +39,13 @@ def add_connection_options(parser: argparse.ArgumentParser) -> None:
 
 
 def connect(args: argparse.Namespace) -> DurableClient:
+    """One client for the whole command, as it keeps to the service's rate limits."""
     from ..client import DurableClient
 
     try:
-        return DurableClient(endpoint_url=args.endpoint_url, profile=args.profile, region=args.region)
+        if "_client" not in args:
+            args._client = DurableClient(endpoint_url=args.endpoint_url, profile=args.profile, region=args.region)
+        return cast(DurableClient, args._client)
     except ValueError as error:  # botocore's answer to a malformed endpoint or region
         raise CliError(f"{error} (check --endpoint-url, as in http://127.0.0.1:9014, and --region)") from None
 
@@ -65,6 +70,13 @@ def safe_text(text: str) -> str:
 def tell(text: str) -> None:
     """Writes one line for a person, on stderr."""
     sys.stderr.write(f"{safe_text(text)}\n")
+
+
+def complain(error: CliError) -> None:
+    message, half = str(error), _MESSAGE_CHARACTERS // 2
+    if len(message) > _MESSAGE_CHARACTERS:  # it quotes what the user gave, and ends with the fix
+        message = f"{message[:half]} ... {message[-half:]}"
+    tell(f"durable-execution: {message}")
 
 
 def print_json(value: Any) -> None:

@@ -21,7 +21,11 @@ def add_input_options(parser: argparse.ArgumentParser, limit: int) -> None:
 def read_input(args: argparse.Namespace, limit: int) -> Any:
     if args.input_file is not None:
         return parse_json(read_file(args.input_file, limit), f"The input in {_source(args.input_file)}")
-    return None if args.input is None else parse_json(_within(os.fsencode(args.input), limit, "--input"), "--input")
+    return None if args.input is None else parse_option(args.input, limit, "--input")
+
+
+def parse_option(text: str, limit: int, what: str) -> Any:
+    return parse_json(_within(os.fsencode(text), limit, what), what)
 
 
 def read_file(path: str, limit: int) -> bytes:

@@ -10,11 +10,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .common import BAD_INPUT, CliError, tell
+from .common import BAD_INPUT, CliError, complain
 from .service_errors import explain
 
 _COMMANDS = ("run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback")
-_MESSAGE_CHARACTERS = 1000
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -77,10 +76,7 @@ def _run(argv: Sequence[str]) -> int:
     except Exception as error:
         if (known := error if isinstance(error, CliError) else explain(error)) is None:
             raise
-        message, half = str(known), _MESSAGE_CHARACTERS // 2
-        if len(message) > _MESSAGE_CHARACTERS:  # it quotes what the user gave, and ends with the fix
-            message = f"{message[:half]} ... {message[-half:]}"
-        tell(f"durable-execution: {message}")
+        complain(known)
         return known.exit_code
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -115,7 +116,8 @@ def _member(key: str, value: Any, depth: int) -> Any:
 def _seconds(key: str, value: Any) -> float:
     # Version 1 of the AWS CLI prints epoch seconds, and version 2 prints ISO 8601.
     if isinstance(value, str):
-        value = datetime.fromisoformat(value)
+        with contextlib.suppress(ValueError):  # refused below
+            value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
         value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if type(value) not in (int, float) or not 0 <= value <= _LATEST_SECONDS:

@@ -61,13 +61,16 @@ class ReplayReport:
         return self.ok
 
     def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> list[str]:
         if self.divergence is None:
-            return f"The code replays all {self.replayed} recorded operations."
+            return [f"The code replays all {self.replayed} recorded operations."]
         lines = [str(self.divergence)]
         lines += [f"  never reached: {_describe(operation)}" for operation in self.unreached[:_SHOWN]]
         if len(self.unreached) > _SHOWN:
             lines.append(f"  and {len(self.unreached) - _SHOWN} more")
-        return "\n".join(lines)
+        return lines
 
     __repr__ = __str__
 
@@ -79,11 +82,13 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
     has ended, since such a history stands for others that may be inside those contexts now.
     """
     require_durable(handler, "replay()")
-    return await asyncio.to_thread(contextvars.Context().run, _replay, handler, history, deep)
+    return await asyncio.to_thread(
+        contextvars.Context().run, lambda: replay_events(handler, read_history(history), deep)
+    )
 
 
-def _replay(handler: Handler, history: HistorySource, deep: bool | None) -> ReplayReport:
-    events = read_history(history)
+def replay_events(handler: Handler, events: list[Event], deep: bool | None = None) -> ReplayReport:
+    """Blocks, and needs a thread with no running loop. `events` come from `read_history`."""
     _require_data(events)
     end = next((event for event in reversed(events) if event["EventType"] in _ENDS), None)
     operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)

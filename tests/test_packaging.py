@@ -1,0 +1,102 @@
+"""The package as a user gets it: installed by pip, with no extras, far from the checkout.
+
+pip takes the build backend and the dependencies from its usual index.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", "--quiet"]
+APP = """
+import sys
+import durable_execution
+from pydantic import BaseModel
+
+class Order(BaseModel):
+    id: str
+
+@durable_execution.durable_execution
+async def handler(order: Order, ctx):
+    await ctx.wait(86_400)
+    return {"id": order.id, "installed": durable_execution.__file__.startswith(sys.prefix)}
+"""
+
+
+def call(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=300)
+
+
+def succeed(*command, cwd):
+    done = call(*command, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def install(requirement, folder):
+    venv.create(folder, symlinks=True)
+    succeed(*PIP, "--python", folder / "bin/python", "install", "--no-compile", requirement, cwd=folder)
+    return folder / "bin/durable-execution"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    shutil.copytree(ROOT / "durable_execution", folder / "durable_execution", ignore=lambda *_: ["__pycache__"])
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def from_a_wheel(source, tmp_path_factory):
+    wheels = tmp_path_factory.mktemp("wheels")
+    succeed(*PIP, "wheel", "--no-deps", source, cwd=wheels)
+    [wheel] = wheels.iterdir()
+    return install(wheel, tmp_path_factory.mktemp("venv"))
+
+
+@pytest.fixture(scope="module")
+def from_git(source, tmp_path_factory):
+    settings = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "--message", "Add the package"]):
+        succeed("git", *settings, *command, cwd=source)
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("venv"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    return tmp_path
+
+
+@pytest.mark.parametrize("installed", ["from_a_wheel", "from_git"])
+def test_the_command_runs_a_file_in_the_current_folder(installed, project, request):
+    command = request.getfixturevalue(installed)
+
+    result = succeed(command, "run", "app:handler", "--input", '{"id": "A-1"}', "--save-history", "h.json", cwd=project)
+
+    assert json.loads(result) == {"id": "A-1", "installed": True}
+    assert succeed(command, "replay", "app:handler", "h.json", cwd=project).startswith("ok")
+
+
+def test_the_help_needs_no_extra(from_a_wheel, project):
+    listed = succeed(from_a_wheel, "--help", cwd=project).split()
+
+    assert {"run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback"} <= set(listed)
+
+
+def test_serve_without_its_extra_names_the_fix_in_one_line(from_a_wheel, project):
+    done = call(from_a_wheel, "serve", "app:handler", cwd=project)
+
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "durable-execution[serve]" in line

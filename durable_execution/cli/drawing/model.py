@@ -1,0 +1,320 @@
+"""What a history shows: one row for the execution, one for its invocations and one for each operation."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ...client.history import Event
+from ...client.state import Wire, operations_in
+from ...client.views import RecordedError, recorded_error
+from ...protocol.records import CANCEL_REQUEST
+from .times import duration, instant
+
+Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "failed"]
+LEGEND: dict[Look, str] = {
+    "context": "context",
+    "invocation": "invocation",
+    "ran": "ran",
+    "waited": "waited",
+    "delay": "delay or pause",
+    "open": "no outcome yet",
+    "cancelled": "cancelled or left open",
+    "record": "SDK record",
+    "failed": "failed",
+}
+FAILURES = frozenset({"failed", "timed out", "stopped"})
+UNFINISHED = frozenset({"cancelled", "left open"})
+
+_KINDS = {
+    "RunInChildContext": "context",
+    "ChainedInvoke": "invoke",
+    "MapIteration": "item",
+    "ParallelBranch": "branch",
+    "Cancel": "token",
+    "Order": "late arrival",
+}
+_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted"}
+_ENDINGS = frozenset({"ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped"})
+_LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
+_TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
+_DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
+_LEFT_OUT = "(left out of this history)"
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    look: Look
+
+
+class Attempt(NamedTuple):
+    """One try of a step, or one invocation."""
+
+    title: str
+    start: float
+    end: float
+    outcome: str
+    error: RecordedError | None = None
+    result: str | None = None
+
+
+@dataclass(slots=True)
+class Row:
+    name: str | None
+    kind: str
+    start: float
+    end: float
+    state: str = ""
+    depth: int = 0
+    timed: bool = True
+    """Whether history says when it ended. If not, `end` is only where its bar stops."""
+    note: str = ""
+    input: str | None = None
+    result: str | None = None
+    error: RecordedError | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    children: list[Row] = field(default_factory=list)
+
+    @property
+    def took(self) -> str:
+        momentary = self.state in ("fired", "noted", "received") and self.spans[0].look == "record"
+        return duration(self.end - self.start) if self.timed and not momentary else ""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    execution: Row
+    invocations: Row
+    operations: list[Row]
+    """Depth first, with siblings in start order."""
+
+    @property
+    def rows(self) -> list[Row]:
+        return [self.invocations, self.execution, *self.operations]
+
+    @property
+    def legend(self) -> dict[Look, str]:
+        used = {span.look for row in self.rows for span in row.spans}
+        return {look: words for look, words in LEGEND.items() if look in used}
+
+
+def drawing_of(events: Sequence[Event]) -> Drawing:
+    """`events` is what `read_history` returned."""
+    root, *wires = operations_in(events)
+    own_events: dict[str | None, list[Event]] = {}
+    for event in events:
+        own_events.setdefault(event.get("Id"), []).append(event)
+    execution = _execution(events)
+    rows = {wire["Id"]: _operation(wire, own_events[wire["Id"]]) for wire in wires}
+    cancelled_at = next((wire.get("EndTimestamp") for wire in wires if wire.get("SubType") == CANCEL_REQUEST), None)
+    if cancelled_at is not None and execution.error and execution.error.type == "ExecutionCanceled":
+        execution.state = "cancelled"
+        execution.note = "It was cancelled from outside, which the service records as FAILED."
+    else:
+        cancelled_at = None
+    _add_bar(execution, "context")
+    execution.spans += _pauses(events, execution.end)
+    for wire in wires:  # in start order, so a parent is settled before its children
+        row, parent = rows[wire["Id"]], rows.get(wire.get("ParentId"), execution)
+        row.depth = parent.depth + 1
+        parent.children.append(row)
+        if parent.kind == "wait for callback" and row.kind == "step":
+            row.kind = "submitter"
+        if not row.timed:
+            _settle(row, wire, parent, cancelled_at)
+        if wire["Type"] != "STEP":
+            _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
+        else:
+            _add_attempts(row, own_events[wire["Id"]], record=wire.get("SubType") in _RECORD_STATES)
+    execution.facts["Id"] = root["Id"]
+    return Drawing(execution, _invocations(events, execution), list(_depth_first(execution)))
+
+
+def _execution(events: Sequence[Event]) -> Row:
+    times = [event["EventTimestamp"] for event in events]
+    row = Row(events[0].get("Name"), "execution", min(times), max(times), "running", timed=False)
+    row.input = _payload(_details(events[0]), "Input")
+    for event in events:
+        kind, details = event["EventType"], _details(event)
+        if kind in _ENDINGS:
+            row.state, row.timed = _words(kind.removeprefix("Execution")), True
+            row.result, row.error = _payload(details, "Result"), _error(details)
+            row.facts["Status"] = row.state.upper().replace(" ", "_")
+        elif kind in ("ExecutionPaused", "ExecutionResumed") and not row.timed:
+            row.state = "paused" if kind == "ExecutionPaused" else "running"
+    if not row.timed:
+        row.note = f"It had not ended by its last event, at {instant(row.end)}."
+    return row
+
+
+def _pauses(events: Sequence[Event], end: float) -> Iterator[Span]:
+    since = None
+    for event in events:
+        if event["EventType"] == "ExecutionPaused" and since is None:
+            since = event["EventTimestamp"]
+        elif event["EventType"] == "ExecutionResumed" and since is not None:
+            yield Span(since, event["EventTimestamp"], "delay")
+            since = None
+    if since is not None:
+        yield Span(since, end, "delay")
+
+
+def _invocations(events: Sequence[Event], execution: Row) -> Row:
+    row = Row(None, "invocations", execution.start, execution.end, timed=False)
+    unreported = None  # history lists an invocation only once it has ended
+    for event in events:
+        kind, at, details = event["EventType"], event["EventTimestamp"], _details(event)
+        if kind == "InvocationCompleted":
+            start, end = sorted(float(details.get(key, at)) for key in ("StartTimestamp", "EndTimestamp"))
+            failed = any(details.get("Error", {}).values())  # a payload, or the mark that it was left out
+            title = f"invocation {len(row.attempts) + 1}"
+            row.attempts.append(Attempt(title, start, end, "failed" if failed else "ended", _error(details)))
+            row.spans.append(Span(start, end, "failed" if failed else "invocation"))
+            unreported = None
+        elif unreported is None and kind.endswith("Started") and kind != "ExecutionStarted":
+            unreported = at
+    if unreported is not None:
+        row.spans.append(Span(unreported, execution.end, "cancelled" if execution.timed else "open"))
+        row.note = "History does not show the end of the last invocation."
+    row.state = f"{len(row.attempts):,} ended"
+    return row
+
+
+def _operation(wire: Wire, events: list[Event]) -> Row:
+    subtype = wire.get("SubType") or wire["Type"].title().replace("_", "")
+    start, first, last = wire["StartTimestamp"], _details(events[0]), _details(events[-1])
+    row = Row(wire.get("Name"), _KINDS.get(subtype) or _words(subtype), start, start, timed="EndTimestamp" in wire)
+    row.input = _payload(first, "Input")
+    row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
+    row.facts |= {label: str(first[key]) for key, label in _TEXT_FACTS.items() if key in first}
+    row.facts |= {label: duration(first[key]) for key, label in _DURATION_FACTS.items() if first.get(key)}
+    if "ScheduledEndTimestamp" in first:
+        row.facts["Due"] = instant(first["ScheduledEndTimestamp"])
+    if row.timed:
+        row.end = max(start, wire["EndTimestamp"])
+        row.state = wire["Status"].lower().replace("_", " ")
+        row.result, row.error = _payload(last, "Result"), _error(last)
+        if subtype == CANCEL_REQUEST:  # failing the callback cancels too
+            row.state, row.note = "received", _reason(row.error.message if row.error else row.result)
+            row.error = None
+        elif row.state == "succeeded" and subtype in _RECORD_STATES:
+            row.state = _RECORD_STATES[subtype]
+            row.note = _reason(_object(row.result).get("reason"))
+        elif subtype in ("Map", "Parallel"):
+            row.note = _early_end(_object(row.result))
+    return row
+
+
+def _early_end(batch: Wire) -> str:
+    """Only this SDK's own batch result says that branches were cancelled."""
+    items = batch.get("items")
+    if batch.keys() != {"reason", "items"} or not isinstance(items, list):
+        return ""
+    count = sum(isinstance(item, list) and item[:1] == ["CANCELLED"] for item in items)
+    return f"{count:,} cancelled ({batch['reason']})" if count else ""
+
+
+def _settle(row: Row, wire: Wire, parent: Row, cancelled_at: float | None) -> None:
+    """Names the state of an operation that has no outcome. It is `cancelled` only where a record says so."""
+    row.end = max(row.start, parent.end)
+    if wire.get("SubType") == CANCEL_REQUEST:
+        row.state = "unused"
+    elif not parent.timed and parent.state not in UNFINISHED:
+        row.state = {"PENDING": "delayed"}.get(wire["Status"], "started" if wire["Type"] in _LOOKS else "waiting")
+    elif cancelled_at is not None and row.start <= cancelled_at <= row.end:
+        row.state, row.end = "cancelled", cancelled_at
+    elif wire.get("SubType") in ("MapIteration", "ParallelBranch") and parent.timed and parent.note:
+        row.state = "cancelled"  # the batch's note counts it
+    else:
+        row.state = "left open"
+        if parent.timed:
+            row.note = f"no outcome when {'the execution' if not parent.depth else parent.name or 'its context'} ended"
+
+
+def _add_bar(row: Row, look: Look) -> None:
+    if row.state == "unused":
+        return
+    if row.state == "received":
+        row.spans.append(Span(row.end, row.end, "record"))
+    elif row.state in UNFINISHED:
+        row.spans.append(Span(row.start, row.end, "cancelled"))
+    else:
+        row.spans.append(Span(row.start, row.end, look if row.timed else "open"))
+        if row.state in FAILURES:
+            row.spans.append(Span(row.end, row.end, "failed"))
+
+
+def _add_attempts(row: Row, events: list[Event], *, record: bool) -> None:
+    if record and row.timed:
+        row.spans.append(Span(row.end, row.end, "record"))
+        return
+    began = delayed = None
+    for event in events:
+        at, details = event["EventTimestamp"], _details(event)
+        if delayed is not None:
+            row.spans.append(Span(delayed, at, "delay"))
+            delayed = None
+        if event["EventType"] == "StepStarted":
+            began = at if began is None else began
+            continue
+        began = at if began is None else min(began, at)  # an SDK need not record the start
+        failed = event["EventType"] != "StepSucceeded"
+        outcome = "failed" if failed else "succeeded"
+        retry = details.get("RetryDetails", {})
+        if delay := retry.get("NextAttemptDelaySeconds"):
+            outcome, delayed = f"{'failed' if failed else 'checked'}, next in {duration(delay)}", at
+        title = f"attempt {retry.get('CurrentAttempt') or len(row.attempts) + 1}"
+        row.attempts.append(Attempt(title, began, at, outcome, _error(details), _payload(details, "Result")))
+        row.spans.append(Span(began, at, "failed" if failed else "ran"))
+        began = None
+    since = delayed if began is None else began
+    if since is not None:
+        look: Look = "cancelled" if row.state in UNFINISHED else "delay" if began is None else "open"
+        row.spans.append(Span(since, max(since, row.end), look))
+
+
+def _depth_first(root: Row) -> Iterator[Row]:
+    stack = root.children[::-1]
+    while stack:
+        yield (row := stack.pop())
+        stack += reversed(row.children)
+
+
+def _details(event: Event) -> Wire:
+    return event.get(f"{event['EventType']}Details") or {}
+
+
+def _payload(details: Wire, key: str) -> str | None:
+    wrapper: Wire = details.get(key, {})
+    return wrapper.get("Payload", _LEFT_OUT if wrapper.get("Truncated") else None)
+
+
+def _error(details: Wire) -> RecordedError | None:
+    wrapper = details.get("Error", {})
+    return recorded_error(wrapper.get("Payload") or ({"ErrorMessage": _LEFT_OUT} if wrapper.get("Truncated") else None))
+
+
+def _object(payload: str | None) -> Wire:
+    try:
+        value = json.loads(payload or "")
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _reason(reason: object) -> str:
+    return f"reason: {reason}" if reason else ""
+
+
+def _words(camel_case: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", camel_case).lower()
+
+
+def summary(error: RecordedError) -> str:
+    return ": ".join(filter(None, (error.type, error.message))) or "an error with no type or message"

@@ -1,0 +1,139 @@
+"""A drawing as one HTML file. Its script builds the rows from JSON, so a user's text is never parsed as markup."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from ...client.history import Event
+from ...client.views import RecordedError
+from ...testing.timeline import timeline
+from ..common import safe_text
+from .axis import Axis
+from .model import FAILURES, UNFINISHED, Attempt, Drawing, Row, summary
+from .times import duration, instant, offset
+
+_PAYLOAD_CHARACTERS = 20_000
+_LINE_CHARACTERS = 300
+_LOG_EVENTS = 5000
+_MARKED_CUTS = 60
+_AXIS_COLUMNS = (40, 60, 90, 130)
+"""The script takes the ticks for the widest of these that fits."""
+
+Json = dict[str, Any]
+
+
+def page(drawing: Drawing, events: Sequence[Event]) -> str:
+    template, style, script = (
+        files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    )
+    return Template(template).substitute(
+        title=html.escape(_line(drawing.execution.name or "execution")),
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        # With no "<", nothing in it can close its element.
+        data=json.dumps(_data(drawing, events), separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _data(drawing: Drawing, events: Sequence[Event]) -> Json:
+    axis, execution = Axis(drawing), drawing.execution
+    invocations = drawing.invocations.attempts
+    failed = sum(attempt.outcome == "failed" for attempt in invocations)
+    figures = {
+        "Started": instant(execution.start),
+        "Duration" if execution.timed else "Until last event": duration(execution.end - execution.start),
+        "In invocations": duration(sum(attempt.end - attempt.start for attempt in invocations)),
+        "Invocations": f"{len(invocations):,}" + (f" ({failed:,} failed)" if failed else ""),
+        "Operations": f"{len(drawing.operations):,}",
+    }
+    return {
+        "figures": figures,
+        "legend": drawing.legend,
+        "cutCount": len(axis.cuts),
+        "cuts": axis.cuts if len(axis.cuts) <= _MARKED_CUTS else [],
+        "ticks": [(columns, axis.ticks(columns)) for columns in _AXIS_COLUMNS],
+        "rows": [_row(row, axis, execution.start) for row in drawing.rows],
+        "log": "\n".join(timeline(events)) if len(events) <= _LOG_EVENTS else None,
+    }
+
+
+def _row(row: Row, axis: Axis, origin: float) -> Json:
+    errors = [attempt for attempt in row.attempts if attempt.error]
+    remark = row.note
+    if row.error:
+        remark = summary(row.error)
+    elif errors and errors[-1].error:
+        remark = f"{errors[-1].title}: {summary(errors[-1].error)}"
+    times = {"Started": f"{instant(row.start)} (+{offset(row.start - origin)})"} if row.facts else {}
+    if row.timed:
+        times["Ended"] = f"{instant(row.end)} (+{offset(row.end - origin)})"
+    # Spans that would cover the same pixels are drawn once.
+    spans = dict.fromkeys((round(axis.place(s.start), 4), round(axis.place(s.end), 4), s.look) for s in row.spans)
+    listed = not row.depth or len(row.attempts) > 1 or not row.timed
+    return _present(
+        name=_line(row.name) if row.name and row.depth else None,
+        kind=_line(row.kind),
+        depth=row.depth,
+        state=row.state,
+        tone="bad"
+        if row.state in FAILURES
+        else "warn"
+        if row.state in UNFINISHED
+        else row.state == "succeeded" and "ok",
+        took=row.took,
+        remark=_line(remark),
+        erred=row.state in FAILURES or any(attempt.outcome.startswith("failed") for attempt in row.attempts),
+        note=_cut(row.note),
+        spans=list(spans),
+        facts=times | {label: _line(value) for label, value in row.facts.items()},
+        input=_cut(row.input),
+        result=_cut(row.result),
+        error=None if listed and errors else _error(row.error),
+        attempts=[_attempt(attempt, origin) for attempt in row.attempts] if listed else None,
+    )
+
+
+def _attempt(attempt: Attempt, origin: float) -> Json:
+    return _present(
+        title=attempt.title,
+        outcome=attempt.outcome,
+        when=f"at +{offset(attempt.start - origin)}, took {duration(attempt.end - attempt.start)}",
+        error=_error(attempt.error),
+        result=None if attempt.outcome == "succeeded" else _cut(attempt.result),
+    )
+
+
+def _error(error: RecordedError | None) -> Json | None:
+    if error is None:
+        return None
+    trace = "\n".join(str(frame).rstrip("\n") for frame in error.stack_trace)
+    return _present(summary=_cut(summary(error)), data=_cut(error.data), trace=_cut(trace))
+
+
+def _present(**members: Any) -> Json:
+    return {key: value for key, value in members.items() if value}
+
+
+def _line(text: str) -> str:
+    return safe_text(text if len(text) <= _LINE_CHARACTERS else text[:_LINE_CHARACTERS] + "…")
+
+
+def _cut(text: str | None) -> str | None:
+    if text is None or len(text) <= _PAYLOAD_CHARACTERS:
+        return text
+    return (
+        f"{text[:_PAYLOAD_CHARACTERS]}\n… and {len(text) - _PAYLOAD_CHARACTERS:,} more characters, which --json prints"
+    )
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,4 +1,4 @@
-"""Puts botocore's errors into one line with a fix."""
+"""Puts the client's and botocore's errors into one line with a fix."""
 
 from __future__ import annotations
 
@@ -20,10 +20,16 @@ _FIXES = {
 
 
 def explain(error: Exception) -> CliError | None:
-    """None if the error is not botocore's."""
+    """None if the error is neither's."""
     from botocore import exceptions
 
+    from ..client.errors import ArgumentError, NotCancellableError, UnexpectedReplyError
+
     match error:
+        case ArgumentError() | NotCancellableError():
+            return CliError(str(error))
+        case UnexpectedReplyError():
+            return CliError(str(error), SERVICE)
         case exceptions.ClientError():
             code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))
             unknown = "Check that the endpoint is Lambda's API." if code.isdigit() else ""

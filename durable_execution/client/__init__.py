@@ -1,5 +1,16 @@
 """Starts, inspects and controls executions from outside."""
 
+from .client import DurableClient
+from .errors import ExecutionFailedError, NotCancellableError
+from .info import CallbackInfo, ExecutionInfo
 from .views import RecordedError, RecordedOperation
 
-__all__ = ["RecordedError", "RecordedOperation"]
+__all__ = [
+    "CallbackInfo",
+    "DurableClient",
+    "ExecutionFailedError",
+    "ExecutionInfo",
+    "NotCancellableError",
+    "RecordedError",
+    "RecordedOperation",
+]

@@ -1,0 +1,64 @@
+"""What the commands that act on a service share."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json, safe_text
+
+if TYPE_CHECKING:
+    from ..client import DurableClient, ExecutionInfo
+
+
+def add_remote_parser(
+    subparsers: Subparsers, name: str, summary: str, description: str, run: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = subparsers.add_parser(name, help=summary, description=description)
+    parser.set_defaults(func=run)
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    add_connection_options(parser)
+    return parser
+
+
+def add_arn_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("arn", metavar="ARN", help="the execution's ARN, in single quotes if it has $LATEST")
+
+
+def add_wait_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--wait", action="store_true", help="wait for the execution to end")
+    parser.add_argument(
+        "--timeout", type=seconds, metavar="SECONDS", help="stop waiting after this long, and exit with 3"
+    )
+
+
+def seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(text)) < math.inf:
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, zero or more")
+
+
+def wait_for_end(client: DurableClient, arn: str, timeout: float | None) -> ExecutionInfo:
+    from ..client import ExecutionFailedError
+    from ..errors import SerializationError
+
+    try:
+        client.wait(arn, timeout=timeout)
+    except ExecutionFailedError as failure:
+        return failure.execution
+    except TimeoutError as error:
+        raise CliError(str(error), SERVICE) from None
+    except SerializationError:
+        pass  # another SDK's result need not be JSON, and is printed as it is
+    return client.describe(arn)
+
+
+def report(args: argparse.Namespace, fields: dict[str, Any], sentence: str) -> None:
+    if args.json:
+        print_json(fields)
+    else:
+        print(safe_text(sentence))

@@ -1,0 +1,67 @@
+"""How an execution stands, and which callbacks it waits for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ..protocol.records import CANCEL_REQUEST, to_ms, wire_name
+from .state import Wire, unanswered
+from .views import RecordedError, moment, recorded_error
+
+OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
+STATUSES = (*OPEN_STATUSES, "SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED", "DELETING")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecutionInfo:
+    """An execution at one moment. A listing leaves `input`, `payload` and `error` as None."""
+
+    arn: str
+    name: str
+    status: str
+    """RUNNING (also while suspended), PAUSING, PAUSED, SUCCEEDED, FAILED, TIMED_OUT, STOPPED or DELETING."""
+    started_at: datetime
+    ended_at: datetime | None
+    input: str | None = field(default=None, repr=False)
+    """The input, as JSON text."""
+    payload: str | None = field(default=None, repr=False)
+    """The result, as JSON text."""
+    error: RecordedError | None = None
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether a cancel ended it. The service has no status for that, and says FAILED."""
+        return self.status == "FAILED" and self.error is not None and self.error.type == "ExecutionCanceled"
+
+
+def execution_info(wire: Wire) -> ExecutionInfo:
+    """From GetDurableExecution's reply or an entry of a listing, with timestamps in epoch seconds."""
+    return ExecutionInfo(
+        arn=wire["DurableExecutionArn"],
+        name=wire["DurableExecutionName"],
+        status=wire["Status"],
+        started_at=moment(to_ms(wire["StartTimestamp"])),
+        ended_at=moment(to_ms(wire["EndTimestamp"])) if wire.get("EndTimestamp") else None,
+        input=wire.get("InputPayload"),
+        payload=wire.get("Result"),
+        error=recorded_error(wire.get("Error")),
+    )
+
+
+@dataclass(frozen=True)
+class CallbackInfo:
+    """A callback that waits for its answer."""
+
+    id: str
+    name: str | None
+
+
+def open_callbacks(operations: list[Wire], name: str | None) -> list[CallbackInfo]:
+    """In start order, without the cancel request."""
+    return [
+        CallbackInfo(wire["CallbackDetails"]["CallbackId"], label)
+        for wire, label in unanswered(operations)
+        if wire["Type"] == "CALLBACK" and wire.get("SubType") != CANCEL_REQUEST
+        if name is None or label == wire_name(name)
+    ]

@@ -1,0 +1,73 @@
+"""When to call: within the service's rate limits, and less often the longer a poll lasts."""
+
+from __future__ import annotations
+
+import math
+import random
+import threading
+from collections.abc import Iterator
+from time import monotonic, sleep
+
+from ..durations import Duration, to_seconds
+
+_LIMITS = {
+    "get_durable_execution": 30,
+    "get_durable_execution_history": 15,
+    "list_durable_executions_by_function": 15,
+    "filter_log_events": 5,
+}
+"""Requests a second, for a whole account in one Region."""
+_SHARE = 0.8
+"""Leaves room for the console and for other processes."""
+_FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.05, 1.3, 5.0
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
+
+
+class Pacer:
+    """Spaces one kind of call evenly, across threads."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._lock = threading.Lock()
+        self._next = -math.inf
+
+    def take_turn(self) -> None:
+        with self._lock:
+            now = monotonic()
+            turn = max(now, self._next)
+            self._next = turn + self._interval
+        if turn > now:
+            sleep(turn - now)
+
+    def back_off(self, refusals: int) -> None:
+        """Delays every caller's next turn, as they share the limit that was hit."""
+        delay = min(_FIRST_BACKOFF * 2 ** (refusals - 1), _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
+        with self._lock:
+            self._next = max(self._next, monotonic() + delay)
+
+
+_pacers: dict[tuple[str, str], Pacer] = {}
+_jitter = random.SystemRandom()  # leaves a seeded `random` alone
+
+
+def pacer_for(endpoint: str, method: str) -> Pacer:
+    """All clients in the process share it, so making more of them does not raise the rate."""
+    return _pacers.setdefault((endpoint, method), Pacer(1 / (_LIMITS.get(method, math.inf) * _SHARE)))
+
+
+def poll_delays(longest: float = _LONGEST_POLL) -> Iterator[float]:
+    delay = _FIRST_POLL
+    while True:
+        yield delay
+        delay = min(delay * _POLL_GROWTH, longest)
+
+
+def polls(timeout: Duration | None) -> Iterator[float]:
+    """Yields the seconds passed: at once, then after each delay, and last when the time is up."""
+    limit = math.inf if timeout is None else to_seconds(timeout, "timeout=")
+    began = monotonic()
+    for delay in poll_delays():
+        yield monotonic() - began
+        if (left := began + limit - monotonic()) <= 0:
+            return
+        sleep(min(delay, left))

@@ -12,7 +12,7 @@ import yaml
 from durable_execution.local.serving.functions import ConfigError
 
 TEMPLATE_BYTES = 1024 * 1024  # CloudFormation's own limit
-MAX_VALUES = 200_000
+MAX_VALUES = 100_000
 """With every YAML alias expanded."""
 MAX_DEPTH = 64
 

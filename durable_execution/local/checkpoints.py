@@ -20,6 +20,7 @@ def commit(
         for update in updates
         if update.type == "CHAINED_INVOKE" and not function_exists(update.options["FunctionName"])
     ]
+    engine.touch(execution)
     for update, event in zip(updates, events, strict=False):
         operation = event.operation
         assert operation is not None
@@ -29,8 +30,7 @@ def commit(
         execution.events.append(event)
         engine.store(execution, operation)
         if update.type == "CHAINED_INVOKE" and update.id not in unresolved:
-            function, tenant_id = update.options["FunctionName"], update.options.get("TenantId")
-            engine.invokes.append(ChainedInvoke(execution.arn, update.id, function, update.payload, tenant_id))
+            engine.invokes.append(ChainedInvoke.of(execution.arn, operation))
     engine.enforce_quotas(execution, now)
 
     for operation_id in unresolved:

@@ -22,6 +22,7 @@ class Engine:
         self.callbacks: dict[str, tuple[Execution, str]] = {}
         self.runnable: dict[str, None] = {}
         self.invokes: list[ChainedInvoke] = []
+        self.changed: dict[str, Execution] = {}
         self.timers = Timers(lambda execution, id: execution.operations[id].due_at if id else execution.retry_at)
         self.deadlines = Timers(lambda execution, _: execution.deadline)
 
@@ -35,15 +36,44 @@ class Engine:
         self.deadlines.add(execution.deadline, execution)
         self.review(execution)
 
+    def restore(self, execution: Execution) -> None:
+        """Adds a saved execution, with its timers and callbacks, and the invokes that no execution is answering."""
+        self.add(execution)
+        if execution.retry_at is not None:
+            self.timers.add(execution.retry_at, execution)
+        for operation in execution.operations.values():
+            self._index(execution, operation)
+            unanswered = operation.type == "CHAINED_INVOKE" and operation.status == "STARTED"
+            if unanswered and operation.id not in execution.children and not execution.closed:
+                self.invokes.append(ChainedInvoke.of(execution.arn, operation))
+
+    def delete(self, execution: Execution) -> None:
+        del self.executions[execution.arn]
+        if self.by_name.get(execution.name) is execution:
+            del self.by_name[execution.name]
+        for operation in execution.operations.values():
+            if operation.callback_id is not None:
+                del self.callbacks[operation.callback_id]
+        execution.status = "DELETING"
+        self.touch(execution)
+
+    def touch(self, execution: Execution) -> None:
+        self.changed[execution.arn] = execution
+
     def review(self, execution: Execution) -> None:
         """Keeps `runnable` true after a change to an execution's status, invocation or wish for one."""
-        if execution.wants_invocation and execution.running is None and execution.status == "RUNNING":
+        self.touch(execution)
+        if execution.runnable:
             self.runnable[execution.arn] = None
         else:
             self.runnable.pop(execution.arn, None)
 
     def store(self, execution: Execution, operation: Operation) -> None:
         execution.store(operation)
+        self.touch(execution)
+        self._index(execution, operation)
+
+    def _index(self, execution: Execution, operation: Operation) -> None:
         if operation.due_at is not None:
             self.timers.add(operation.due_at, execution, operation.id)
         if operation.callback_id is not None:
@@ -67,7 +97,8 @@ class Engine:
     def finish_invoke(
         self, invoke: ChainedInvoke, status: str, now: int, result: str | None, error: ErrorObject | None
     ) -> None:
-        execution = self.find(invoke.arn)
+        if (execution := self.executions.get(invoke.arn)) is None:  # deleted
+            return
         operation = execution.operations[invoke.operation_id]
         if execution.closed or operation.status != "STARTED":
             return
@@ -149,6 +180,7 @@ class Engine:
 
     def _announce(self, execution: Execution, operation_id: str) -> None:
         execution.undelivered[operation_id] = execution.updated[operation_id] = None
+        self.touch(execution)
         if execution.running is None:  # else a checkpoint may yet deliver it
             execution.wants_invocation = True
             self.review(execution)

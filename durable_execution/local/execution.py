@@ -9,6 +9,8 @@ from durable_execution.local import names
 from durable_execution.local.pages import Pages
 from durable_execution.local.records import ChainedInvoke, Event, Operation, Update
 
+RETENTION_DAYS = 14
+
 
 class Receipt(NamedTuple):
     """The latest checkpoint, kept so that a client which lost the reply can ask again."""
@@ -50,6 +52,8 @@ class Execution:
     deadline: int
     result_limit: int
     parent: ChainedInvoke | None
+    tenant_id: str | None = None
+    retention_days: int = RETENTION_DAYS
 
     status: str = "RUNNING"
     pause: Pause | None = None
@@ -71,6 +75,8 @@ class Execution:
     undelivered: dict[str, None] = field(default_factory=dict)
     updated: dict[str, None] = field(default_factory=dict)
     """Since the last successful invocation, delivered or not."""
+    unsaved: dict[str, None] = field(default_factory=dict)
+    """Changed by anyone since a store last emptied this."""
 
     pending: int = 0
     """How many operations await the service."""
@@ -86,11 +92,17 @@ class Execution:
     def closed(self) -> bool:
         return self.status not in ("RUNNING", "PAUSING", "PAUSED")
 
+    @property
+    def runnable(self) -> bool:
+        """Due an invocation, with none running."""
+        return self.wants_invocation and self.running is None and self.status == "RUNNING"
+
     def store(self, operation: Operation) -> None:
         if (before := self.operations.get(operation.id)) is not None:
             self.pending -= before.awaits_service
         self.pending += operation.awaits_service
         self.operations[operation.id] = operation
+        self.unsaved[operation.id] = None
 
     def next_token(self) -> Pages:
         self.tokens_issued += 1

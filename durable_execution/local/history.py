@@ -7,25 +7,33 @@ from durable_execution.local.execution import Execution
 from durable_execution.local.records import ErrorObject, Event, Json, Operation, copy_error
 from durable_execution.local.wire import identity, seconds
 
-RETENTION_DAYS = 14
 
-
-def describe(execution: Execution) -> Json:
-    root, pause = execution.root, execution.pause
+def summary(execution: Execution) -> Json:
+    root = execution.root
     return _present(
         DurableExecutionArn=execution.arn,
         DurableExecutionName=execution.name,
         FunctionArn=execution.arn.partition("/")[0],
-        Version=names.version_of(execution.arn),
         Status=execution.status,
         StartTimestamp=seconds(root.started_at),
         EndTimestamp=None if root.ended_at is None else seconds(root.ended_at),
+    )
+
+
+def describe(execution: Execution, with_data: bool = True) -> Json:
+    root, pause = execution.root, execution.pause
+    data = {
+        "InputPayload": root.input,
+        "Result": root.result,
+        "Error": None if root.error is None else copy_error(root.error),
+    }
+    return _present(
+        **summary(execution),
+        Version=names.version_of(execution.arn),
         ExpectedExecutionTimeoutTimestamp=None if execution.closed else seconds(execution.deadline),
-        DurableConfig={"ExecutionTimeout": execution.timeout, "RetentionPeriodInDays": RETENTION_DAYS},
-        ExecutionDataIncluded=True,
-        InputPayload=root.input,
-        Result=root.result,
-        Error=None if root.error is None else copy_error(root.error),
+        DurableConfig={"ExecutionTimeout": execution.timeout, "RetentionPeriodInDays": execution.retention_days},
+        ExecutionDataIncluded=with_data,
+        **(data if with_data else {}),
         PauseDetails=pause
         and _present(
             PauseRequestTimestamp=seconds(pause.requested_at),
@@ -37,6 +45,16 @@ def describe(execution: Execution) -> Json:
 
 def events(execution: Execution) -> list[Json]:
     return [_render(event, number, execution) for number, event in enumerate(execution.events, 1)]
+
+
+def event_numbered(execution: Execution, number: int, with_data: bool) -> Json:
+    wire = _render(execution.events[number - 1], number, execution)
+    if not with_data:
+        details = wire[f"{wire['EventType']}Details"]
+        for key in ("Input", "Result", "Error", "Reason"):
+            if "Payload" in details.get(key, ()):
+                details[key] = {"Truncated": True}
+    return wire
 
 
 def _render(event: Event, number: int, execution: Execution) -> Json:

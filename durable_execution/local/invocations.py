@@ -50,6 +50,7 @@ def end_with_reply(engine: Engine, execution: Execution, returned: object, now: 
         engine.close(execution, reply.status, now, reply.result, reply.error)
         return
     execution.failed_invocations = 0
+    execution.unsaved.update(execution.updated)
     execution.updated = dict(execution.undelivered)
     if execution.undelivered:
         execution.wants_invocation = True
@@ -67,6 +68,13 @@ def end_with_error(engine: Engine, execution: Execution, error: ErrorObject, mos
     _go_idle(engine, execution, now)
     execution.operations_used += 1
     engine.enforce_quotas(execution, now)
+
+
+def abandon(engine: Engine, execution: Execution, now: int) -> None:
+    """Ends an invocation that died with the service. The function is not at fault, so no failure is counted."""
+    _record_end(execution, now, error_object("Runtime.ExitError", "The server stopped during this invocation."))
+    execution.wants_invocation = True
+    _go_idle(engine, execution, now)
 
 
 def _check_fits_state(reply: Reply, execution: Execution) -> None:

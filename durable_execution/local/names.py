@@ -22,18 +22,24 @@ _FUNCTION = re.compile(
 )
 
 
-def function_arn(function: Any, what: str) -> str:
-    """The versioned ARN for a function's name, `name:qualifier` or ARN."""
+def split_function(function: Any, what: str) -> tuple[str, str | None]:
+    """The name and qualifier in a function's name, `name:qualifier` or ARN."""
     parts = _FUNCTION.fullmatch(function) if isinstance(function, str) and len(function) <= 256 else None
     if parts is None:
         raise invalid(f"{what} must be a function's name or ARN of up to 256 characters, not {reprlib.repr(function)}.")
     if parts["region"] not in (None, REGION) or parts["account"] not in (None, ACCOUNT):
         raise invalid(f"{what} must be in account {ACCOUNT} and Region {REGION}, but {function} is not.")
-    version = parts["qualifier"] or "$LATEST"
+    return parts["name"], parts["qualifier"]
+
+
+def function_arn(function: Any, what: str) -> str:
+    """The versioned ARN for a function's name, `name:qualifier` or ARN."""
+    name, qualifier = split_function(function, what)
+    version = qualifier or "$LATEST"
     if not version.isdigit() and not version.startswith("$"):
         version = "1"  # an execution's ARN never holds an alias
     # FunctionName allows dots; the pattern of an execution's ARN does not.
-    return f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{parts['name'].replace('.', '-')}:{version}"
+    return f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name.replace('.', '-')}:{version}"
 
 
 def version_of(arn: str) -> str:

@@ -5,9 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from durable_execution.local import values
 from durable_execution.local.records import Json, Operation
 from durable_execution.local.refusals import invalid
 from durable_execution.protocol import limits
+
+_DEFAULT_ITEMS = 100
+_max_items = values.integer(0, limits.PAGE_ITEMS)
+
+
+def items_asked(max_items: int) -> int:
+    """The length of page that a MaxItems stands for."""
+    return _max_items(max_items, "MaxItems") or _DEFAULT_ITEMS
 
 
 def visible(operations: Iterable[Operation]) -> list[Operation]:

@@ -13,6 +13,7 @@ def request(engine: Engine, execution: Execution, pause: Pause) -> None:
     if execution.status != "RUNNING":
         raise conflict(f"Cannot pause an execution that is {execution.status}.")
     execution.status, execution.pause = "PAUSING", pause
+    engine.touch(execution)
     if execution.running is None or execution.running.pages is None:
         take_effect(engine, execution, pause.requested_at)
 

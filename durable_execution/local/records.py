@@ -70,6 +70,10 @@ class ChainedInvoke(NamedTuple):
     payload: str | None
     tenant_id: str | None
 
+    @classmethod
+    def of(cls, arn: str, invoke: Operation) -> ChainedInvoke:
+        return cls(arn, invoke.id, invoke.options["FunctionName"], invoke.input, invoke.options.get("TenantId"))
+
 
 class Invocation(NamedTuple):
     """A call that the service wants made to an execution's handler."""

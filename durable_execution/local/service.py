@@ -4,39 +4,37 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from durable_execution.local import checkpoints, history, invocations, names, pages, pauses, transitions, values, wire
 from durable_execution.local.engine import Engine
-from durable_execution.local.execution import Execution, Pause, Receipt
+from durable_execution.local.execution import RETENTION_DAYS, Execution, Pause, Receipt
 from durable_execution.local.records import ChainedInvoke, ErrorObject, Event, Invocation, Json, Operation
 from durable_execution.local.refusals import (
     already_started,
     callback_closed,
+    conflict,
     invalid,
     not_found,
     stale_token,
     too_large,
 )
-from durable_execution.local.updates import check_request_size, read_updates
+from durable_execution.local.updates import BatchLimits, check_request_size, read_updates
 from durable_execution.protocol import limits
 
 __all__ = ["ChainedInvoke", "ErrorObject", "Invocation", "LocalService"]
 
 _REQUEST_MEMBERS = frozenset({"CheckpointToken", "Updates", "ClientToken"})
 _REPLAY_MILLISECONDS = 15 * 60 * 1000
-_RETENTION_MILLISECONDS = history.RETENTION_DAYS * 86_400_000
-_DEFAULT_PAGE_ITEMS = 100
+_DAY_MILLISECONDS = 86_400_000
 
-_client_token = values.text("[!-~]", 1, 64)
 _reason = values.text(".", 0, 1024)
-_max_items = values.integer(0, limits.PAGE_ITEMS)
 
 
 class LocalService:
     """Lambda's durable service as a state machine. The caller runs handlers, moves time and makes one call at a time.
 
-    `clock` gives epoch seconds. A refused call raises `ServiceError`. It keeps and returns only copies.
+    `clock` gives epoch seconds. A refused call raises `ServiceError`. Wire JSON is copied both ways.
     """
 
     def __init__(
@@ -46,6 +44,7 @@ class LocalService:
         self.first_page_size: int | None = None
         """How many operations an invocation's event holds. None means `page_size`."""
         self.max_failed_invocations = max_failed_invocations
+        self.batch_limits = BatchLimits()
         self.function_exists: Callable[[str], bool] = lambda function: True
         """Asked of each invoke's FunctionName, as written."""
         self.hold_back: Callable[[Json], bool] | None = None
@@ -65,6 +64,8 @@ class LocalService:
         synchronous: bool = True,
         execution_id: str | None = None,
         parent: ChainedInvoke | None = None,
+        tenant_id: str | None = None,
+        retention_days: int = RETENTION_DAYS,
     ) -> str:
         """Returns the ARN of a new execution, or of the one that has this name, function and payload."""
         now = self._now()
@@ -80,7 +81,8 @@ class LocalService:
         arn = f"{function_arn}/durable-execution/{name}/{execution_id}"
         if (earlier := self._engine.by_name.get(name)) is not None:
             ended_at = earlier.root.ended_at
-            if ended_at is None or now < ended_at + _RETENTION_MILLISECONDS or arn in self._engine.executions:
+            kept = ended_at is None or now < ended_at + earlier.retention_days * _DAY_MILLISECONDS
+            if kept or arn in self._engine.executions:
                 if (earlier.arn.partition("/")[0], earlier.root.input, earlier.parent) != (
                     function_arn,
                     payload,
@@ -90,13 +92,17 @@ class LocalService:
                 return earlier.arn
 
         execution = Execution(
-            arn, execution_id, name, function, timeout, now + timeout * 1000, limit, parent, bytes_used=size
+            arn, execution_id, name, function, timeout, now + timeout * 1000, limit, parent, tenant_id, retention_days
         )
+        execution.bytes_used = size
         root = Operation(execution_id, "EXECUTION", "STARTED", None, name, None, now, {}, input=payload)
         execution.store(root)
         execution.events.append(Event("ExecutionStarted", now, root))
         if parent is not None:
-            self._engine.find(parent.arn).children[parent.operation_id] = arn
+            caller = self._engine.find(parent.arn)
+            caller.children[parent.operation_id] = arn
+            caller.unsaved[parent.operation_id] = None
+            self._engine.touch(caller)
         self._engine.add(execution)
         return arn
 
@@ -112,7 +118,8 @@ class LocalService:
     def end_invocation(self, invocation: Invocation, *, reply: object = None, error: ErrorObject | None = None) -> None:
         """Reports what the handler returned or, as `error`, that it raised, crashed or timed out."""
         now = self._now()
-        execution = self._engine.find(invocation.arn)
+        if (execution := self._engine.executions.get(invocation.arn)) is None:  # stopped, then deleted
+            return
         if execution.deadline <= now:
             self._engine.fire_due(now)
         if execution.running is None or execution.running.request_id != invocation.request_id:
@@ -136,7 +143,7 @@ class LocalService:
         token, client_token, receipt = request.get("CheckpointToken"), request.get("ClientToken"), running.receipt
 
         if receipt is not None and receipt.client_token == client_token and now - receipt.at < _REPLAY_MILLISECONDS:
-            updates = read_updates(request.get("Updates"), execution.result_limit)
+            updates = read_updates(request.get("Updates"), execution.result_limit, self.batch_limits)
             if (token, updates) != (receipt.checkpoint_token, receipt.updates):
                 raise invalid("This ClientToken was used for a checkpoint with another CheckpointToken or Updates.")
             return self._checkpoint_reply(running.pages, receipt.changes)
@@ -144,9 +151,9 @@ class LocalService:
         if token != running.pages.token:
             raise stale_token()
         if client_token is not None:
-            _client_token(client_token, "ClientToken")
-        updates = read_updates(request.get("Updates"), execution.result_limit)
-        check_request_size(request, updates, request_bytes)
+            values.client_token(client_token, "ClientToken")
+        updates = read_updates(request.get("Updates"), execution.result_limit, self.batch_limits)
+        check_request_size(request, updates, request_bytes, self.batch_limits)
 
         checkpoints.commit(self._engine, execution, updates, self.function_exists, now)
         if execution.status != "RUNNING":
@@ -164,7 +171,7 @@ class LocalService:
             raise stale_token()
         count = self.page_size
         if max_items is not None:
-            count = min(count, _max_items(max_items, "MaxItems") or _DEFAULT_PAGE_ITEMS)
+            count = min(count, pages.items_asked(max_items))
         listing, start = pager.find(marker) if marker else (pages.visible(execution.operations.values()), 0)
         return pager.page(listing, start, count, wire.for_api)
 
@@ -240,6 +247,36 @@ class LocalService:
             _reason(reason, "Reason")
         now = self._catch_up()
         pauses.resume(self._engine, self._engine.find(arn), reason, now)
+
+    def delete(self, arn: str) -> Json:
+        """DeleteDurableExecution. It takes effect at once, and frees the name."""
+        now = self._catch_up()
+        execution = self._engine.find(arn)
+        if not execution.closed:
+            raise conflict(f"Cannot delete an execution that is {execution.status}. Stop it first.")
+        self._engine.delete(execution)
+        return {"DeletionRequestTimestamp": wire.seconds(now)}
+
+    # For a server. These share the service's own records, which the caller must not change.
+
+    def execution(self, arn: str) -> Execution:
+        return self._engine.find(arn)
+
+    def executions(self) -> Iterable[Execution]:
+        return self._engine.executions.values()
+
+    def take_changed(self) -> list[Execution]:
+        """The executions that changed since the last call. A deleted one is DELETING."""
+        changed, self._engine.changed = self._engine.changed, {}
+        return list(changed.values())
+
+    def restore(self, execution: Execution) -> None:
+        """Takes over an execution that an earlier service saved, oldest first."""
+        self._engine.restore(execution)
+        if execution.running is not None:
+            invocations.abandon(self._engine, execution, self._now())
+        elif execution.closed:
+            del self._engine.changed[execution.arn]
 
     # Inspection, which changes nothing
 

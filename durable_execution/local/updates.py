@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from durable_execution.local import names, values
 from durable_execution.local.records import Json, Update
@@ -28,7 +28,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, values.Check]]] = {
         "ChainedInvokeOptions",
         {
             "FunctionName": names.function_arn,
-            "TenantId": values.text("[A-Za-z0-9._:/=+@ -]", 1, 256),
+            "TenantId": values.tenant_id,
             "ClientContext": values.text(".", 0, 3583),
             "XAmznTraceId": values.text(".", 0, 8192),
         },
@@ -43,14 +43,19 @@ _MEMBERS = {
 }
 
 
-def read_updates(wire: Any, result_limit: int) -> list[Update]:
+class BatchLimits(NamedTuple):
+    updates: int = limits.BATCH_UPDATES
+    bytes: int = limits.BATCH_BYTES
+
+
+def read_updates(wire: Any, result_limit: int, most: BatchLimits) -> list[Update]:
     """`result_limit` is the most that the execution's own result may hold."""
     if wire is None:
         return []
     if not isinstance(wire, list):
         raise invalid(f"Updates must be a list, not {reprlib.repr(wire)}.")
-    if len(wire) > limits.BATCH_UPDATES:
-        raise invalid(f"A checkpoint holds {len(wire)} updates, over the limit of {limits.BATCH_UPDATES}.")
+    if len(wire) > most.updates:
+        raise invalid(f"A checkpoint holds {len(wire)} updates, over the limit of {most.updates}.")
     updates: list[Update] = []
     for item in wire:
         if not isinstance(item, dict):
@@ -62,17 +67,17 @@ def read_updates(wire: Any, result_limit: int) -> list[Update]:
     return updates
 
 
-def check_request_size(request: Json, updates: list[Update], size: int | None) -> None:
+def check_request_size(request: Json, updates: list[Update], size: int | None, most: BatchLimits) -> None:
     if len(updates) < 2:
         return
     if size is None:
         # Most requests are too small to need encoding. JSON takes at most 6 bytes for each byte of payload.
-        if sum([6 * update.size + _MOST_OVERHEAD_BYTES for update in updates]) <= limits.BATCH_BYTES:
+        if sum([6 * update.size + _MOST_OVERHEAD_BYTES for update in updates]) <= most.bytes:
             return
         size = values.json_size(request)
-    if size > limits.BATCH_BYTES:
+    if size > most.bytes:
         raise invalid(
-            f"The checkpoint is {size} bytes, over the limit of {limits.BATCH_BYTES} bytes. Send a larger update alone."
+            f"The checkpoint is {size} bytes, over the limit of {most.bytes} bytes. Send a larger update alone."
         )
 
 

@@ -46,6 +46,8 @@ def boolean(value: Any, what: str) -> Any:
 
 
 identifier = text("[A-Za-z0-9_-]", 1, 64)
+client_token = text("[!-~]", 1, 64)
+tenant_id = text("[A-Za-z0-9._:/=+@ -]", 1, 256)
 duration = integer(1, limits.DELAY_SECONDS)
 
 

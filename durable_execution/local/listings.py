@@ -1,0 +1,55 @@
+"""The pages of GetDurableExecutionHistory and ListDurableExecutionsByFunction."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+from collections.abc import Iterable
+
+from durable_execution.local import history, pages
+from durable_execution.local.execution import Execution
+from durable_execution.local.records import Json
+from durable_execution.local.refusals import invalid
+
+
+def history_page(execution: Execution, marker: str | None, max_items: int, *, reverse: bool, with_data: bool) -> Json:
+    """A marker is the id of the next event, so events added meanwhile shift nothing."""
+    count, last = pages.items_asked(max_items), len(execution.events)
+    first = last if reverse else 1
+    if marker:
+        first = int(_read_marker(marker, r"event-([1-9][0-9]{0,9})")[1])
+        if first > last:
+            raise _bad_marker(marker)
+    numbers = range(first, 0, -1) if reverse else range(first, last + 1)
+    page: Json = {"Events": [history.event_numbered(execution, number, with_data) for number in numbers[:count]]}
+    if len(numbers) > count:
+        page["NextMarker"] = f"event-{numbers[count]}"
+    return page
+
+
+def executions_page(executions: Iterable[Execution], marker: str | None, max_items: int, *, oldest_first: bool) -> Json:
+    """A marker is a place in the order, which outlasts the execution that was there."""
+    count = pages.items_asked(max_items)
+    if marker:
+        parts = _read_marker(marker, r"([0-9]{1,15})/([\w-]+)")
+        start = (int(parts[1]), parts[2])
+        executions = [each for each in executions if (_place(each) >= start if oldest_first else _place(each) <= start)]
+    ordered = sorted(executions, key=_place, reverse=not oldest_first)
+    page: Json = {"DurableExecutions": [history.summary(execution) for execution in ordered[:count]]}
+    if len(ordered) > count:
+        page["NextMarker"] = "{}/{}".format(*_place(ordered[count]))
+    return page
+
+
+def _place(execution: Execution) -> tuple[int, str]:
+    return execution.root.started_at, execution.id
+
+
+def _read_marker(marker: str, pattern: str) -> re.Match[str]:
+    if (parts := re.fullmatch(pattern, marker)) is None:
+        raise _bad_marker(marker)
+    return parts
+
+
+def _bad_marker(marker: str) -> Exception:
+    return invalid(f"Invalid marker {reprlib.repr(marker)}. Send the NextMarker of the page before.")

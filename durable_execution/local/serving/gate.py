@@ -1,0 +1,63 @@
+"""What every request passes through: the check of its sender, the commit, and errors in AWS's form."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from durable_execution.protocol.transport import ServiceError
+
+_LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
+# The API model spells the member `message` in these, and `Message` in the others.
+_LOWER_CASE = {
+    "InvalidParameterException",
+    "InvalidParameterValueException",
+    "InvalidRequestContentException",
+    "RequestTooLargeException",
+    "ResourceConflictException",
+}
+
+
+def gate(commit: Callable[[], None], on_failure: Callable[[BaseException], None]) -> Middleware:
+    @web.middleware
+    async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            _check_sender(request)
+            try:
+                response = await handler(request)
+            finally:
+                commit()  # even a refused call may have fired timers
+        except ServiceError as refusal:
+            response = _error_response(refusal)
+        except (ConnectionError, web.RequestPayloadError):
+            response = _error_response(ServiceError(400, "InvalidRequestContentException", "The body was cut short."))
+        except Exception as error:
+            on_failure(error)
+            response = _error_response(ServiceError(500, "ServiceException", f"{type(error).__name__}: {error}"))
+        response.headers.setdefault("x-amzn-RequestId", str(uuid.uuid4()))
+        return response
+
+    return middleware
+
+
+def _check_sender(request: web.Request) -> None:
+    """No signature is checked, so a web page must not get through, whether directly or by rebinding its name."""
+    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+    if not _LOOPBACK.fullmatch(host):
+        raise ServiceError(403, "AccessDeniedException", "The Host is foreign. Call 127.0.0.1 or localhost.")
+    site = request.headers.get("Sec-Fetch-Site", "none")  # a page's images and links come with no Origin
+    if origin not in (None, f"http://{host}") or site not in ("none", "same-origin"):
+        raise ServiceError(403, "AccessDeniedException", "Requests from web pages are refused. Use an AWS SDK or CLI.")
+
+
+def _error_response(error: ServiceError) -> web.Response:
+    body = {
+        "Type": "User" if error.status < 500 else "Service",
+        "message" if error.code in _LOWER_CASE else "Message": error.message,
+        "__type": error.code,  # where Logs has it
+    }
+    return web.json_response(body, status=error.status, headers={"x-amzn-ErrorType": error.code})

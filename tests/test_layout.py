@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import durable_execution
+import durable_execution.client
 import durable_execution.testing
 
 PACKAGE = Path(durable_execution.__file__).parent
@@ -74,7 +75,14 @@ PUBLIC_NAMES = {
         NonDeterminismError OperationCanceledError Retry SerializationError Serializer StepContext StepError
         StepInterruptedError StepTimeoutError TerminationReason durable_execution
     """,
-    durable_execution.testing: "Execution LocalRunner OpenCallback WorkflowStuckError",
+    durable_execution.testing: """
+        CloudCallback CloudExecution CloudRunner Divergence Execution ExplorationReport Fault Finding LocalRunner Mock
+        OpenCallback ReplayReport WorkflowStuckError explore replay
+    """,
+    durable_execution.client: """
+        CallbackInfo DurableClient ExecutionFailedError ExecutionInfo NotCancellableError RecordedError
+        RecordedOperation
+    """,
 }
 
 

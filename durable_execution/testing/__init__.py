@@ -1,5 +1,7 @@
-"""Runs workflows on a local stand-in for the service, on a virtual clock."""
+"""Runs workflows in tests: on a local stand-in for the service, with a virtual clock, or behind Lambda's API."""
 
+from .cloud import CloudRunner
+from .cloud_execution import CloudCallback, CloudExecution
 from .execution import Execution, OpenCallback
 from .exploring import ExplorationReport, Finding, explore
 from .faults import Fault
@@ -9,6 +11,9 @@ from .runner import LocalRunner
 from .world import WorkflowStuckError
 
 __all__ = [
+    "CloudCallback",
+    "CloudExecution",
+    "CloudRunner",
     "Divergence",
     "Execution",
     "ExplorationReport",

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from ..client.info import OPEN_STATUSES as OPEN_STATUSES
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedError, RecordedOperation, moment, recorded_error, recorded_operation
 from ..protocol.records import to_ms, wire_name
 from ..serialization import Codec
 from .timeline import timeline
-
-OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
 
 watchers: list[Callable[[InspectedExecution], None]] = []
 """Told of each new execution. The pytest plugin prints a failing test's timelines this way."""
@@ -85,6 +84,10 @@ class InspectedExecution:
             names = sorted({wire["Name"] for wire in operations if "Name" in wire})
             raise LookupError(f"History has {len(named)} operations named {name!r}. Its names are {names[:50]}.")
         return recorded_operation(named[index])
+
+    def _no_callback(self, wanted: str) -> str:
+        known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
+        return f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}."
 
     def __repr__(self) -> str:
         error = self.error

@@ -171,7 +171,7 @@ def _invocations(events: Sequence[Event], execution: Row) -> Row:
     for event in events:
         kind, at, details = event["EventType"], event["EventTimestamp"], _details(event)
         if kind == "InvocationCompleted":
-            start, end = sorted(float(details.get(key, at)) for key in ("StartTimestamp", "EndTimestamp"))
+            start, end = sorted(details.get(key) or at for key in ("StartTimestamp", "EndTimestamp"))
             failed = any(details.get("Error", {}).values())  # a payload, or the mark that it was left out
             title = f"invocation {len(row.attempts) + 1}"
             row.attempts.append(Attempt(title, start, end, "failed" if failed else "ended", _error(details)))
@@ -189,7 +189,8 @@ def _invocations(events: Sequence[Event], execution: Row) -> Row:
 def _operation(wire: Wire, events: list[Event]) -> Row:
     subtype = wire.get("SubType") or wire["Type"].title().replace("_", "")
     start, first, last = wire["StartTimestamp"], _details(events[0]), _details(events[-1])
-    row = Row(wire.get("Name"), _KINDS.get(subtype) or _words(subtype), start, start, timed="EndTimestamp" in wire)
+    name = None if subtype == CANCEL_REQUEST else wire.get("Name")  # its name only repeats its kind
+    row = Row(name, _KINDS.get(subtype) or _words(subtype), start, start, timed="EndTimestamp" in wire)
     row.input = _payload(first, "Input")
     row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
     row.facts |= {label: str(first[key]) for key, label in _TEXT_FACTS.items() if key in first}

@@ -1,0 +1,197 @@
+"""`show --html`, in Chromium."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.async_api import async_playwright, expect
+from pytest_asyncio import fixture
+
+from durable_execution.cli.main import main
+
+from .show_samples import event, history, history_full_of, large_history, order_history, save
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+MARKUP = """</script></title><!-- <img src=x onerror="document.title='ran'"> $data &amp;"""
+
+
+@pytest.fixture(scope="module")
+def order():
+    with ThreadPoolExecutor(1) as thread:  # it runs a loop of its own
+        return thread.submit(order_history).result()
+
+
+@fixture(scope="module", loop_scope="module")
+async def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("These tests need `chromium` on PATH.")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        yield browser
+        await browser.close()
+
+
+@fixture(loop_scope="module")
+async def visit(browser, tmp_path):
+    """Opens a history's page. Every test also checks that it loads nothing else and logs no error."""
+    file, pages, surprises = tmp_path / "page.html", [], []
+
+    async def open_page(events, width=1200, **options):
+        assert main(["show", save(events, tmp_path), "--html", str(file)]) == 0
+        pages.append(page := await browser.new_page(viewport={"width": width, "height": 800}, **options))
+        page.on("request", lambda request: request.url == file.as_uri() or surprises.append(request.url))
+        page.on("console", lambda message: surprises.append(message.text))
+        page.on("pageerror", lambda error: surprises.append(error))
+        await page.goto(file.as_uri())
+        return page
+
+    open_page.surprises = surprises
+    yield open_page
+    for page in pages:
+        await page.close()
+    assert surprises == []
+
+
+def row(page, name):
+    return page.locator(".row", has=page.locator("b").get_by_text(name, exact=True))
+
+
+async def names(page):
+    return await page.locator(".row b").all_text_contents()
+
+
+async def test_bars_stand_where_the_axis_says(visit, order):
+    page = await visit(order)
+
+    quote = await row(page, "freight_quote").locator(".bar.cancelled").bounding_box()
+    callback = await row(page, "callback").locator(".bar").bounding_box()
+    six, eight = [await page.locator("#axis").get_by_text(label, exact=True).bounding_box() for label in ("6s", "8s")]
+    cut = await page.locator("#axis .cut", has_text="3d").bounding_box()
+
+    second = (eight["x"] - six["x"]) / 2
+    assert (quote["x"], quote["width"]) == pytest.approx((six["x"] + 0.325 * second, 1.975 * second), abs=2)
+    assert (callback["x"], callback["width"]) == pytest.approx((cut["x"], cut["width"]), abs=2)
+    await expect(row(page, "freight_quote").locator(".state")).to_have_text("left open")
+
+
+async def test_details_come_on_demand(visit, order):
+    page = await visit(order)
+    trace = page.get_by_text('raise GatewayDown("503 Service Unavailable")')
+    await expect(page.get_by_text("payment_id")).to_have_count(0)
+
+    await row(page, "charge").click()
+    await expect(page.get_by_text('"payment_id": "pay-')).to_be_visible()
+    await expect(trace).to_be_hidden()
+    await page.get_by_text("Stack trace").click()
+    await expect(trace).to_be_visible()
+
+    await row(page, "execution").click()
+    await page.get_by_text("Event log").click()
+    await expect(page.get_by_text("step charge: attempt 2 started")).to_be_visible()
+
+
+async def test_a_payload_is_indented_but_not_altered(visit):
+    payload = r'{"id":12345678901234567890,"price":1.10,"text":"a, \"b\": {c}","none":[]}'
+    page = await visit(history(event("ExecutionSucceeded", 1, Result={"Payload": "x" * 20_500}), payload=payload))
+
+    await row(page, "execution").click()
+
+    shown, long, _ = await page.locator("pre").all_text_contents()
+    assert shown == '{\n  "id": 12345678901234567890,\n  "price": 1.10,\n  "text": "a, \\"b\\": {c}",\n  "none": []\n}'
+    assert long.endswith("x\n… and 500 more characters, which --json prints")
+
+
+async def test_the_keyboard_reaches_everything(visit, order):
+    page = await visit(order)
+
+    async def press(*keys):
+        for key in keys:
+            await page.keyboard.press(key)
+
+    await press(*["Tab"] * 5, "ArrowDown", "ArrowDown", "Enter", "Tab", "Enter")
+    await expect(page.get_by_text("raise GatewayDown")).to_be_visible()
+    await press("Shift+Tab", "Enter", "ArrowDown", "ArrowLeft")
+    assert "post_quote" not in await names(page)
+    await press("ArrowRight", "ArrowDown")
+    await expect(row(page, "post_quote")).to_be_focused()
+    await press("ArrowLeft")
+    await expect(row(page, "choose_carrier")).to_be_focused()
+    await press("/", *"ship")
+    assert await names(page) == ["invocations", "execution", "ship"]
+
+
+async def test_filters_keep_the_way_to_each_match(visit, order):
+    page = await visit(order)
+    await page.get_by_text("Collapse all").click()
+    assert (await names(page))[2:] == ["charge", "choose_carrier", "ask_manager", "ship"]
+
+    await page.get_by_label("Errors and cancellations").check()
+    assert (await names(page))[2:] == ["charge", "choose_carrier", "freight_quote"]
+    await page.get_by_label("Filter operations").fill("gatewaydown")
+    assert (await names(page))[2:] == ["charge"]
+    await expect(page.get_by_role("status")).to_have_text("1 of 9 match")
+
+
+async def test_names_and_payloads_stay_text(visit):
+    page = await visit(history_full_of(MARKUP))
+    for button in await page.locator(".row").all():
+        await button.click()
+
+    assert await page.title() == await page.locator("h1").text_content() == MARKUP
+    assert (await names(page)).count(MARKUP) == 4
+    assert (await page.locator("pre").all_text_contents()).count(MARKUP) >= 7
+    await expect(page.locator("img")).to_have_count(0)
+
+
+async def test_the_policy_refuses_what_the_page_did_not_bring(visit, order):
+    page = await visit(order)
+
+    directive = await page.evaluate(
+        """() => new Promise((resolve) => {
+            document.addEventListener("securitypolicyviolation", (event) => resolve(event.effectiveDirective));
+            const image = new Image();
+            image.onload = () => resolve("loaded");
+            image.src = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>";
+        })"""
+    )
+
+    assert directive == "img-src"
+    assert "Content Security Policy" in visit.surprises.pop()
+
+
+async def test_it_fits_a_phone(visit, order):
+    for events in (order, history_full_of("W" * 400)):
+        page = await visit(events, width=340)
+        for button in await page.locator(".row").all():
+            await button.dispatch_event("click")
+
+        assert await page.evaluate("document.documentElement.scrollWidth") == 340
+        assert (await row(page, "execution").locator(".bar").first.bounding_box())["width"] > 280
+
+
+async def test_text_is_legible_in_light_and_dark(visit, order):
+    def luminance(colour):
+        channels = [int(channel) / 255 for channel in colour.removeprefix("rgb(").removesuffix(")").split(",")]
+        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    for scheme in ("light", "dark"):
+        page = await visit(order, color_scheme=scheme)
+        paper = luminance(await page.locator("#chart").evaluate("e => getComputedStyle(e).backgroundColor"))
+        inks = await page.locator(".row span").evaluate_all("all => all.map(e => getComputedStyle(e).color)")
+
+        assert min(paper / ink if scheme == "light" else ink / paper for ink in map(luminance, inks)) >= 4.5
+
+
+async def test_thirty_thousand_operations_start_folded_and_can_be_searched(visit):
+    page = await visit(large_history(15_000))
+    assert await names(page) == ["invocations", "execution", "resize"]
+
+    await page.get_by_text("Expand all").click()
+    await expect(page.locator(".row")).to_have_count(500)
+    await page.get_by_text("Show more (29,503 rows left)").click()
+    await expect(page.locator(".row")).to_have_count(1000)
+    await page.get_by_label("Filter operations").fill("scale-14999")
+    assert (await names(page))[2:] == ["resize", "photo-14999", "scale-14999"]

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from wcwidth import wcswidth
@@ -14,6 +15,7 @@ from durable_execution import Completion, Retry, durable_execution
 from durable_execution.cli.main import main
 from durable_execution.testing import LocalRunner
 from integration_functions import agent
+from tests.serving.harness import Server
 
 from .show_samples import START, event, history, history_full_of, invocation, large_history, order_history, save
 
@@ -103,6 +105,14 @@ def test_wide_and_combining_names_line_up(show, encoding):
 
     assert len(lines) == len(names)
     assert len({wcswidth(line.partition("succeeded")[0]) for line in lines}) == 1
+
+
+async def test_a_name_that_was_stored_escaped_is_shown_as_written(show):
+    @durable_execution
+    async def handler(_, ctx):
+        await ctx.wait(1, name="注文 café 🚚\x1b\u202e")
+
+    assert state(show((await LocalRunner(handler).run()).history), r"注文 café 🚚\x1b\u202e wait") == "succeeded"
 
 
 def test_colour_is_only_for_a_terminal_that_wants_it(show, order, monkeypatch):
@@ -241,6 +251,23 @@ def test_another_sdks_history_is_drawn_without_guessing(show):
     labels = ("slow branch", "unannounced llm call", "answer callback", "nap wait", "execution")
     assert [state(text, label) for label in labels] == ["left open", "succeeded", "timed out", "cancelled", "timed out"]
     assert "(left out of this history)" in text
+
+
+def test_an_arn_is_read_from_the_service_whichever_sdk_ran_it(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    with Server("--template", "official.yaml", cwd=Path(__file__).parents[1] / "serving" / "templates") as server:
+        reply = server.client().invoke(FunctionName="Stories:live", DurableExecutionName="run-1", Payload='"squares"')
+        reply["Payload"].close()
+        arn = reply["DurableExecutionArn"]
+
+        assert main(["show", arn, "--endpoint-url", server.url]) == 0
+        text = capsys.readouterr().out
+        assert main(["show", arn.replace("run-1", "run-2"), "--endpoint-url", server.url]) != 0
+        refusal = capsys.readouterr().err
+
+    assert text.startswith("run-1\nsucceeded after ")
+    assert len(re.findall(r"(?m)^  [├└] .*item +succeeded", text)) == 3
+    assert refusal.count("\n") == 1
 
 
 def test_an_execution_that_has_only_started(show):

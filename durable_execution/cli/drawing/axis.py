@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from .model import Drawing
-from .times import duration, offset
+from .times import offset, roughly
 
 _SHORTEST_CUT_SECONDS = 1
 _CUT_SHARE = 0.12
@@ -28,6 +28,7 @@ class Cut(NamedTuple):
     left: float
     right: float
     label: str
+    seconds: float
 
 
 class Tick(NamedTuple):
@@ -57,7 +58,9 @@ class Axis:
         self._whole = edges[-1] or 1.0
         self._places = [edge / self._whole for edge in edges]
         self._cut_places = sorted(cut)
-        self.cuts = [Cut(self._places[at], self._places[at + 1], duration(gaps[at][0])) for at in self._cut_places]
+        self.cuts = [
+            Cut(self._places[at], self._places[at + 1], roughly(gaps[at][0]), gaps[at][0]) for at in self._cut_places
+        ]
 
     def place(self, time: float) -> float:
         after = min(bisect_left(self._times, time), len(self._times) - 1)
@@ -66,22 +69,29 @@ class Axis:
 
     def ticks(self, columns: int) -> list[Tick]:
         """Times since the start, whose labels neither touch nor overhang on an axis this many characters wide."""
-        ticks, free = [], 0
-        for time in self._candidates(columns):
-            tick = Tick(self.place(time), offset(time - self._origin))
-            column = int(tick.at * columns)
-            if free <= column <= columns - len(tick.label):
-                ticks.append(tick)
-                free = column + len(tick.label) + 2
-        return ticks
+        return uncrowded((Tick(self.place(at), offset(at - self._origin)) for at in self._marks(columns)), columns, 2)
 
-    def _candidates(self, columns: int) -> Iterator[float]:
-        """The start of each stretch that is to scale, and round times inside it."""
+    def _marks(self, columns: int) -> Iterator[float]:
+        """Where each stretch that is to scale starts, the widest first, and then round times inside them."""
+        bounds = zip([0, *(at + 1 for at in self._cut_places)], [*self._cut_places, len(self._times) - 1], strict=True)
+        stretches = sorted(((self._times[a], self._times[b]) for a, b in bounds), key=lambda ends: ends[0] - ends[1])
+        yield self._origin
+        yield from (start for start, _ in stretches)
         least = self._whole * 9 / columns
         step = next((step for step in _STEPS if step >= least), least)
-        starts = [0, *(place + 1 for place in self._cut_places)]
-        for first, last in zip(starts, [*self._cut_places, len(self._times) - 1], strict=True):
-            start, end = self._times[first], self._times[last]
-            yield start
+        for start, end in stretches:
             for count in range(math.ceil((start - self._origin) / step), math.floor((end - self._origin) / step) + 1):
                 yield min(end, max(start, self._origin + count * step))
+
+
+def uncrowded(wanted: Iterable[Tick], columns: int, gap: int) -> list[Tick]:
+    """Those that fit, from left to right. Of two that would be closer than `gap`, the one given first stays."""
+    kept, taken = [], set[int]()
+    for tick in wanted:
+        column = int(tick.at * columns)
+        if column + len(tick.label) <= columns and taken.isdisjoint(
+            needed := range(column, column + len(tick.label) + gap)
+        ):
+            kept.append(tick)
+            taken.update(needed)
+    return sorted(kept)

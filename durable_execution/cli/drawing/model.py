@@ -42,6 +42,7 @@ _ENDINGS = frozenset({"ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOu
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
+_ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u(?!00)[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4})")
 _LEFT_OUT = "(left out of this history)"
 
 
@@ -190,9 +191,12 @@ def _operation(wire: Wire, events: list[Event]) -> Row:
     subtype = wire.get("SubType") or wire["Type"].title().replace("_", "")
     start, first, last = wire["StartTimestamp"], _details(events[0]), _details(events[-1])
     name = None if subtype == CANCEL_REQUEST else wire.get("Name")  # its name only repeats its kind
-    row = Row(name, _KINDS.get(subtype) or _words(subtype), start, start, timed="EndTimestamp" in wire)
+    kind = _KINDS.get(subtype) or _words(subtype)
+    row = Row(name and _unescaped(name), kind, start, start, timed="EndTimestamp" in wire)
     row.input = _payload(first, "Input")
     row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
+    if name and name != row.name:
+        row.facts["Stored name"] = name
     row.facts |= {label: str(first[key]) for key, label in _TEXT_FACTS.items() if key in first}
     row.facts |= {label: duration(first[key]) for key, label in _DURATION_FACTS.items() if first.get(key)}
     if "ScheduledEndTimestamp" in first:
@@ -311,6 +315,11 @@ def _object(payload: str | None) -> Wire:
 
 def _reason(reason: object) -> str:
     return f"reason: {reason}" if reason else ""
+
+
+def _unescaped(name: str) -> str:
+    """The service takes only ASCII names, so this SDK stores other characters as escapes."""
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1][1:], 16)), name)
 
 
 def _words(camel_case: str) -> str:

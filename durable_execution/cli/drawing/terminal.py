@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ..common import safe_text
-from .axis import Axis
+from .axis import Axis, Tick, uncrowded
 from .model import FAILURES, UNFINISHED, Drawing, Look, Row, summary
 from .times import instant
 
@@ -89,14 +89,14 @@ class _Terminal:
             yield from self._wrapped(self._legend())
 
     def _scale(self) -> Iterator[str]:
-        cuts = [(self._column((c.left + c.right) / 2) - (len(c.label) - 1) // 2, c.label) for c in self._cuts]
-        ticks = [(int(tick.at * self._chart_width), tick.label) for tick in self._axis.ticks(self._chart_width)]
-        for title, labels in (("compressed", cuts), ("time", ticks)):
+        columns, cuts = self._chart_width, []
+        for cut in sorted(self._cuts, key=lambda cut: -cut.seconds):
+            centred = self._column((cut.left + cut.right) / 2) - (len(cut.label) - 1) // 2
+            cuts.append(Tick((max(0, min(centred, columns - len(cut.label))) + 0.5) / columns, cut.label))
+        for title, ticks in (("compressed", uncrowded(cuts, columns, 1)), ("time", self._axis.ticks(columns))):
             line = ""
-            for column, label in labels:
-                column = max(0, min(column, self._chart_width - len(label)))
-                if not line or column > len(line):
-                    line = line.ljust(column) + label
+            for tick in ticks:
+                line = line.ljust(self._column(tick.at)) + tick.label
             if line:
                 yield self._line([(f"{title}  ".rjust(self._width - self._chart_width) + line, _DIM)])
 

@@ -17,6 +17,12 @@ def duration(seconds: float) -> str:
     return offset(round(seconds / smallest) * smallest)
 
 
+def roughly(seconds: float) -> str:
+    """In one unit, for where there is little room: `1.1m`, `24h`."""
+    unit, size = next((entry for entry in _UNITS if seconds >= entry[1]), _UNITS[-1])
+    return f"{round(seconds / size, 1 if seconds < 10 * size else 0):g}{unit}"
+
+
 def offset(seconds: float) -> str:
     """Exact to the millisecond: `3d 8.301s`."""
     rest, parts = round(abs(seconds) * 1000), []

@@ -73,9 +73,9 @@ class CloudExecution(InspectedExecution):
             await self._read()
         return self
 
-    async def wait(self) -> Self:
-        """Waits for the execution's end."""
-        async with self._limit("its end"):
+    async def wait(self, *, timeout: Duration | None = None) -> Self:
+        """Waits for the execution's end. `timeout` replaces the runner's."""
+        async with self._limit("its end", timeout):
             delays = poll_delays(_LONGEST_POLL)
             while not self._ended() and await self._is_open():
                 await asyncio.sleep(next(delays))
@@ -207,17 +207,18 @@ class CloudExecution(InspectedExecution):
             self._events, self._description = events, description
 
     @asynccontextmanager
-    async def _limit(self, awaited: str) -> AsyncIterator[None]:
+    async def _limit(self, awaited: str, timeout: Duration | None = None) -> AsyncIterator[None]:
+        seconds = self._timeout if timeout is None else to_seconds(timeout, "timeout=")
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
             await self._last_look()
             names = [callback.name for callback in open_callbacks(self._wire_operations(), None)]
             waits = f" Its open callbacks are {names[:50]}." if names and not self._ended() else ""
             raise TimeoutError(
-                f"Waited {self._timeout:g} s for {awaited}, and the execution is {self.status}.{waits} "
-                f"Pass a longer timeout= to CloudRunner, or see `durable-execution show '{self.arn}'`."
+                f"Waited {seconds:g} s for {awaited}, and the execution is {self.status}.{waits} "
+                f"Pass a longer timeout=, or see `durable-execution show '{self.arn}'`."
             ) from None
 
     async def _last_look(self) -> None:

@@ -1,6 +1,7 @@
 """The package as a user gets it: installed by pip, with no extras, far from the checkout.
 
-pip takes the build backend and the dependencies from its usual index.
+Only the build backend comes from pip's index. The declared dependencies, and no others, are linked from this
+environment, since downloading them takes most of a minute.
 """
 
 import json
@@ -8,13 +9,19 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tomllib
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parent.parent
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", "--quiet"]
+OFFLINE = ["--no-index", "--no-build-isolation"]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 APP = """
 import sys
 import durable_execution
@@ -30,21 +37,40 @@ async def handler(order: Order, ctx):
 """
 
 
-def call(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
-    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=300)
+def call(*command, cwd, **variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
+    return subprocess.run(command, cwd=cwd, env=inherited | variables, capture_output=True, text=True, timeout=300)
 
 
-def succeed(*command, cwd):
-    done = call(*command, cwd=cwd)
+def succeed(*command, **options):
+    done = call(*command, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
-def install(requirement, folder):
+def link(requirements, site_packages):
+    for requirement in map(Requirement, requirements):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            installed = distribution(requirement.name)
+            for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+                if not (site_packages / name).exists():
+                    (site_packages / name).symlink_to(installed.locate_file(name))
+            link(installed.requires or [], site_packages)
+
+
+def install(requirement, folder, **variables):
     venv.create(folder, symlinks=True)
-    succeed(*PIP, "--python", folder / "bin/python", "install", "--no-compile", requirement, cwd=folder)
+    link(PYPROJECT["project"]["dependencies"], Path(sysconfig.get_path("purelib", "venv", {"base": folder})))
+    succeed(*PIP, "--python", folder / "bin/python", "install", *OFFLINE, requirement, cwd=folder, **variables)
     return folder / "bin/durable-execution"
+
+
+@pytest.fixture(scope="module")
+def backend(tmp_path_factory):
+    """Fetched once, for both builds."""
+    folder = tmp_path_factory.mktemp("backend")
+    succeed(*PIP, "install", "--no-compile", "--target", folder, *PYPROJECT["build-system"]["requires"], cwd=folder)
+    return str(folder)
 
 
 @pytest.fixture(scope="module")
@@ -57,19 +83,19 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def from_a_wheel(source, tmp_path_factory):
+def from_a_wheel(source, backend, tmp_path_factory):
     wheels = tmp_path_factory.mktemp("wheels")
-    succeed(*PIP, "wheel", "--no-deps", source, cwd=wheels)
+    succeed(*PIP, "wheel", "--no-deps", *OFFLINE, source, cwd=wheels, PYTHONPATH=backend)
     [wheel] = wheels.iterdir()
     return install(wheel, tmp_path_factory.mktemp("venv"))
 
 
 @pytest.fixture(scope="module")
-def from_git(source, tmp_path_factory):
+def from_git(source, backend, tmp_path_factory):
     settings = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], ["commit", "--message", "Add the package"]):
         succeed("git", *settings, *command, cwd=source)
-    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("venv"))
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("venv"), PYTHONPATH=backend)
 
 
 @pytest.fixture

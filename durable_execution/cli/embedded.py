@@ -10,18 +10,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, assert_never
 
 from ..client.history import Event
+from ..client.info import ExecutionInfo, execution_info
 from ..client.state import Wire, unanswered
-from ..client.views import moment
 from ..errors import SerializationError
 from ..local import history
-from ..protocol.records import to_ms
 from ..protocol.transport import ServiceError
 from ..testing.runner import Handler, LocalRunner, _bare_name
 from ..testing.timeline import _clock, _Narrator
 from ..testing.world import WorkflowStuckError
 from .answers import Answer, Fail, Succeed, TimeOut, callback_label
 from .common import CliError, tell
-from .outcome import Outcome
 
 _SETTLE_SECONDS = 0.5
 """How long a busy function may keep its callback waiting for an answer. The shortest timeout is a second."""
@@ -51,7 +49,7 @@ class EmbeddedRunner(LocalRunner):
         with self._world.lock:
             return self._service.history(self._arn) if self._arn else []
 
-    def run_to_end(self, payload: Any, decide: Callable[[str | None], Answer]) -> Outcome:
+    def run_to_end(self, payload: Any, decide: Callable[[str | None], Answer]) -> ExecutionInfo:
         """`decide` runs outside the event loop, so that Ctrl-C ends a prompt."""
         try:
             execution = self._create(payload)
@@ -68,10 +66,7 @@ class EmbeddedRunner(LocalRunner):
             with self._world.lock:
                 self._world.closed = True
                 self._narrator = None  # functions may still be running, and the outcome must come last
-        wire = execution._describe()
-        started, ended = (moment(to_ms(wire[key])) for key in ("StartTimestamp", "EndTimestamp"))
-        name, result = wire["DurableExecutionName"], wire.get("Result")
-        return Outcome(execution.arn, name, execution.status, started, ended, result, execution.error)
+        return execution_info(execution._describe())
 
     async def _run_to_a_callback(self, ended: Callable[[], bool]) -> _Callback | None:
         """None once the execution has ended."""

@@ -4,27 +4,15 @@ from __future__ import annotations
 
 import json
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from .common import FAILED, OK, tell
 
 if TYPE_CHECKING:
-    from ..client import ExecutionInfo, RecordedError
+    from ..client import ExecutionInfo
 
 
-class Outcome(NamedTuple):
-    """An ended execution that no client knows of."""
-
-    arn: str
-    name: str
-    status: str
-    started_at: datetime
-    ended_at: datetime
-    payload: str | None
-    error: RecordedError | None
-
-
-def summary(info: ExecutionInfo | Outcome) -> dict[str, Any]:
+def summary(info: ExecutionInfo) -> dict[str, Any]:
     return {
         "arn": info.arn,
         "name": info.name,
@@ -34,7 +22,7 @@ def summary(info: ExecutionInfo | Outcome) -> dict[str, Any]:
     }
 
 
-def report_outcome(info: ExecutionInfo | Outcome, out: TextIO, *, as_json: bool) -> int:
+def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
     """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
     error = info.error
     if as_json:

@@ -15,6 +15,8 @@ from .service_errors import explain
 if TYPE_CHECKING:
     from ..testing import ReplayReport
 
+_UNCHECKED: dict[str, Any] = {"ok": False, "replayed": 0, "divergence": None, "unreached": []}
+
 
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
@@ -35,15 +37,14 @@ def _replay_all(args: argparse.Namespace) -> int:
     with claim_stdout() as out:
         handler = load_workflow(args.handler)
         for source in args.sources:
-            entry = dict(source=source, ok=False, replayed=0, divergence=None, unreached=[], error=None)  # noqa: C408
             try:
                 report = _replay(handler, source, args)
             except CliError as error:  # one bad history must not hide what the others show
                 complain(error)
-                entries.append({**entry, "error": str(error)})
+                entries.append({"source": source, **_UNCHECKED, "error": str(error)})
                 exit_code = max(exit_code, error.exit_code)
                 continue
-            entries.append({**entry, **_fields(report)})
+            entries.append({"source": source, **_fields(report), "error": None})
             exit_code = max(exit_code, OK if report else FAILED)
             if not args.json:
                 _print(source, report, out)

@@ -18,6 +18,7 @@ HISTORY_BYTES = 256 * MB
 """An execution stores at most 100 MB, which JSON escapes and the events' own fields make larger."""
 
 _DEPTH = 8
+_OPERATIONS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
 _LATEST_SECONDS = 253_402_300_799
 _TEXT_FIELDS = frozenset(
     "Id ParentId Name SubType CallbackId FunctionName ErrorType ErrorMessage ErrorData RequestId".split()  # noqa: SIM905
@@ -82,10 +83,7 @@ def _event(given: Any, place: int) -> Event:
         for key, kind in (("EventType", str), ("EventId", int), ("EventTimestamp", float)):
             if type(event.get(key)) is not kind:
                 raise ValueError(f"it has no valid {key}")
-        if (
-            event["EventType"].startswith(("Step", "Wait", "Callback", "Context", "ChainedInvoke"))
-            and "Id" not in event
-        ):
+        if event["EventType"].startswith(_OPERATIONS) and not event.get("Id"):
             raise ValueError("it has no Id")
     except (ValueError, OverflowError) as error:
         raise HistoryError(f"Entry {place} is not a history event: {error}.") from None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import inspect
 import logging
 import random
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +32,8 @@ FIRST_TIMING_SEED = 1_000_000
 """Seed 0 is the undisturbed run. 2k - 1 crashes before checkpoint k, and 2k after it. From here on, timing varies."""
 _EXECUTION_ID = str(uuid.UUID(int=1, version=4))
 _SHOWN = 5
+_random_states: list[Any] = []
+"""One for each exploration in progress. The first is the user's own."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ async def explore(
     if not isinstance(timings, int) or timings < 0 or not (seed is None or (isinstance(seed, int) and seed >= 0)):
         raise ValueError("timings= and seed= must be whole numbers of 0 or more.")
     longest, origin = to_seconds(jitter, "jitter="), int(time.time()) * MICROSECONDS
+    repeatable = set(map(wire_name, idempotent))
     differing: list[tuple[object, Finding]] = []
     ran_twice: dict[str, Finding] = {}
 
@@ -103,7 +108,7 @@ async def explore(
         run = _Run(LocalRunner(handler, functions), run_seed, checkpoints, longest, origin)
         await run.perform(payload, setup, outcome)
         for _, label, name in run.repeated():
-            if name not in map(wire_name, idempotent) and label not in ran_twice:
+            if name not in repeatable and label not in ran_twice:
                 fix = "Give its effect step.idempotency_key, or name it in idempotent=."
                 ran_twice[label] = run.finding(f"The {label} ran twice. {fix}")
         return run
@@ -112,7 +117,11 @@ async def explore(
         baseline = await attempt(0, 0)
         if baseline.stuck is not None:
             raise WorkflowStuckError(f"{baseline.stuck} In explore(), call runner.mock_callback() in setup=.")
+        if not baseline.checkpoints and not baseline.fault and (error := baseline.execution.error) is not None:
+            raise ValueError(f"There is nothing to explore, as the workflow fails before its first operation. {error}")
         crash_seeds = range(1, 2 * baseline.checkpoints + 1)
+        if seed and seed < FIRST_TIMING_SEED and seed not in crash_seeds:
+            raise ValueError(f"seed={seed} crashes at a checkpoint that this workflow never gets to. Leave it out.")
         seeds = [*crash_seeds, *range(FIRST_TIMING_SEED, FIRST_TIMING_SEED + timings)] if seed is None else [seed]
         for run_seed in [0, *filter(None, seeds)]:
             run = await attempt(run_seed, baseline.checkpoints) if run_seed else baseline
@@ -161,8 +170,9 @@ class _Run:
         random.seed(self._seed)  # so that a seed repeats a workflow's wrongful use of `random` too
         async with self._runner:
             if setup is not None:
-                setup(self._runner)
-            self.execution = self._runner._create(payload)
+                await _awaited(setup(self._runner))
+            with _unwatched():
+                self.execution = self._runner._create(payload)
             try:
                 await self.execution.wait()
             except WorkflowStuckError as stuck:
@@ -170,7 +180,7 @@ class _Run:
                 return
         if (error := self.execution.error) is not None and error.type in ("NonDeterminismError", "DeadlockError"):
             self.fault = str(error)
-        self.outcome = outcome(self.execution)
+        self.outcome = _snapshot(await _awaited(outcome(self.execution)))
 
     def finding(self, message: str) -> Finding:
         causes = ["varied timing"] if self._jitter else []
@@ -224,18 +234,43 @@ def _label(operation: Operation, body: Body) -> str:
     return f"{operation} ({code.co_filename}:{code.co_firstlineno})" if code else str(operation)
 
 
+async def _awaited(value: object) -> object:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _snapshot(value: object) -> object:
+    """A fake's own list would otherwise be compared with itself, and never differ."""
+    with suppress(Exception):  # not everything can be copied
+        if (copied := copy.deepcopy(value)) == value:
+            return copied
+    return value
+
+
 @contextmanager
 def _undisturbed_process() -> Iterator[None]:
-    """Keeps hundreds of runs from flooding the log and the test's report, or leaving `random` seeded."""
-    logger, state, watchers = logging.getLogger("durable_execution"), random.getstate(), inspection.watchers[:]
-    disabled, logger.disabled = logger.disabled, True
-    inspection.watchers.clear()
+    """Keeps hundreds of runs from flooding the log, or leaving `random` seeded. Explorations may overlap."""
+
+    def mute(_: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("durable_execution")
+    logger.addFilter(mute)
+    _random_states.append(random.getstate())
     try:
         yield
     finally:
-        logger.disabled = disabled
-        inspection.watchers[:] = watchers
-        random.setstate(state)
+        logger.removeFilter(mute)
+        random.setstate(_random_states.pop())
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    """Keeps a run out of a failing test's report, as each finding has its own timeline."""
+    watchers, inspection.watchers = inspection.watchers, []
+    try:
+        yield
+    finally:
+        inspection.watchers = watchers
 
 
 def _clip(value: object) -> str:

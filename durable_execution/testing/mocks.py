@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..handler import DURABLE_MARK
 from ..local.service import ChainedInvoke
 from ..operations.step import StepContext
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.bodies import Body
 from ..runtime.operation import Operation
+from ..runtime.options import Options
 from ..serialization import UNDECLARED, external_codec
 from .sandbox import Json
 from .world import World
@@ -58,7 +60,8 @@ def _noting(function: Callable[..., Any], note: Callable[..., None]) -> Callable
         note(*args)
         return function(*args)
 
-    return on_the_loop if inspect.iscoroutinefunction(function) else on_a_thread
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return on_the_loop if is_async else on_a_thread
 
 
 def given_name(operation: Operation) -> str | None:
@@ -95,7 +98,10 @@ class Mocks:
     def target(self, invoke: ChainedInvoke, bare_name: str) -> Callable[..., Any] | None:
         for name in (self._names.get(invoke.operation_id), invoke.function, bare_name):
             if name is not None and (mock := self.invokes.get(name)) is not None:
-                return _noting(_as_function(mock._take()), partial(_note_payload, mock))
+                mock.calls.append(json.loads(invoke.payload or "null"))
+                function = _as_function(mock._take())
+                is_durable = isinstance(getattr(function, DURABLE_MARK, None), Options)
+                return function if is_durable else _noting(function, lambda *_: None)
         return None
 
     def __call__(self, request: Json, send: Callable[[], Json]) -> Json:
@@ -122,16 +128,15 @@ class Mocks:
 
     def _answer(self, callback_id: str, outcome: Any) -> None:
         service = self._world.service
-        with contextlib.suppress(ServiceError):  # it timed out first, or the execution has ended
+        try:
             if _is_error(outcome):
-                error = outcome() if isinstance(outcome, type) else outcome
-                service.fail_callback(callback_id, {"ErrorType": type(error).__name__, "ErrorMessage": str(error)})
+                kind, message = (outcome, "") if isinstance(outcome, type) else (type(outcome), str(outcome))
+                service.fail_callback(callback_id, {"ErrorType": kind.__name__, "ErrorMessage": message})
             else:
                 service.succeed_callback(callback_id, outcome)
-
-
-def _note_payload(mock: Mock, event: Any, _context: Any) -> None:
-    mock.calls.append(event)
+        except ServiceError as refusal:
+            if refusal.code != "CallbackTimeoutException":  # it timed out first, or the execution has ended
+                self._world.escape(ValueError(f"The service refused the outcome of mock_callback(). {refusal}"))
 
 
 def callback_outcome(answer: Any) -> Any:

@@ -100,10 +100,20 @@ def replay_events(handler: Handler, events: list[Event], deep: bool | None = Non
         "InitialExecutionState": {"Operations": [_in_milliseconds(wire) for wire in operations]},
         "UpdatedOperationIds": [],
     }
-    reply = handler(event, LambdaContext(host, sys.maxsize / 1e6, "replay", "replay"))
+    divergence = None
+    try:
+        reply = handler(event, LambdaContext(host, sys.maxsize / 1e6, "replay", "replay"))
+    except SystemExit as exit_:  # it would end the check, perhaps with the status of success
+        divergence = Divergence(f"The workflow now exits the process with {exit_!r}.", *_raised_at(exit_, host))
     recorded = [wire for wire in operations[1:] if wire.get("SubType") != ORDER_SUBTYPE]
     unreached = tuple(recorded_operation(wire) for wire in recorded if wire["Id"] not in host.places)
-    return ReplayReport(_divergence(host, reply, end, unreached), unreached, len(recorded) - len(unreached))
+    divergence = divergence or _divergence(host, reply, end, unreached)
+    return ReplayReport(divergence, unreached, len(recorded) - len(unreached))
+
+
+def _raised_at(error: BaseException | None, host: _ReplayHost) -> Place:
+    frames = list(traceback.walk_tb(error.__traceback__ if error else None))
+    return _first_user_place(reversed(frames)) or host.handler_place
 
 
 def _divergence(
@@ -118,9 +128,8 @@ def _divergence(
         # An execution that is still open may be about to fail in the ordinary way.
         expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(invocation, raised))
         if not expected or unreached or (end is not None and end["EventType"] in _ENDS[:2]):
-            place = _first_user_place(reversed(list(traceback.walk_tb(raised.__traceback__ if raised else None))))
             message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
-            return Divergence(message, *(place or host.handler_place))
+            return Divergence(message, *_raised_at(raised, host))
     # A handler that is no longer cancellable leaves an unanswered request behind, which does no harm.
     missed = [op for op in unreached if op.subtype != "CancelRequest" or op.status in OUTCOMES]
     if not missed:

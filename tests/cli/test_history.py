@@ -51,6 +51,7 @@ def test_new_events_and_fields_are_kept_and_nulls_are_not():
         ([{**STEP, "EventId": 1}], "not ExecutionStarted"),
         ([STARTED, 7], "Entry 2 is not a history event"),
         ([STARTED, {**STEP, "Id": None}], "no Id"),
+        ([STARTED, {**STEP, "Id": ""}], "no Id"),
         ([STARTED, {**STEP, "Name": 7}], "its Name has the wrong form"),
         ([{**STARTED, "EventId": "1"}], "no valid EventId"),
         ([{**STARTED, "EventTimestamp": 1_700_000_000_250}], "neither epoch seconds nor"),

@@ -6,6 +6,7 @@ import pytest
 
 from durable_execution.testing import LocalRunner
 
+from ..client.conftest import client, server  # noqa: F401
 from . import shop
 from .command import cli, refusal
 
@@ -41,6 +42,15 @@ def test_a_divergence_exits_with_1_and_names_its_line(events):
     assert "step 'fraud_check', but history has the wait 'returns'" in done.stdout
 
 
+def test_a_workflow_that_exits_the_process_does_not_pass(events):
+    Path("quits.py").write_text("from app import *\n@durable_execution\nasync def handler(e, ctx):\n    sys.exit(0)")
+
+    done = cli("replay", "quits:handler", "order.json")
+
+    assert done.returncode == 1
+    assert "quits.py:4: The workflow now exits the process" in done.stdout
+
+
 def test_json_has_an_entry_for_each_history_also_after_a_bad_one(events):
     Path("loud.py").write_text("from app import changed\nprint('by import')")
     Path("early.json").write_text(json.dumps(events[:3]))
@@ -51,6 +61,18 @@ def test_json_has_an_entry_for_each_history_also_after_a_bad_one(events):
     assert (done.returncode, missing["ok"], order["ok"], early["ok"]) == (2, False, False, True)
     assert "No such file" in missing["error"]
     assert (Path(order["divergence"]["file"]).name, order["divergence"]["line"]) == ("app.py", line_of("fraud_check"))
+
+
+def test_an_arn_is_fetched_and_an_unknown_one_does_not_stop_the_rest(project, server, client):  # noqa: F811
+    arn = client.start("checkout:live", {"sku": "mug", "count": 2})
+    client.wait(arn, timeout=60)
+
+    done = cli("replay", "app:handler", f"{arn[:-4]}none", arn, "--json", "--endpoint-url", server.url)
+
+    unknown, known = json.loads(done.stdout)
+    assert (done.returncode, len(done.stderr.splitlines())) == (3, 1)
+    assert "ResourceNotFoundException" in unknown["error"]
+    assert "history has the step 'price'" in known["divergence"]["message"]
 
 
 def with_iso_times(value, key=""):

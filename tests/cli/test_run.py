@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from durable_execution.cli.main import main
+
 from .command import COMMAND, cli, refusal
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -114,6 +116,12 @@ def test_a_module_that_fails_on_import_gets_one_line_with_the_place(source, caus
     Path("broken.py").write_text(source)
 
     assert cause in refusal(cli("run", "broken:handler"))
+
+
+@pytest.mark.parametrize(("option", "limit"), [("--callback", "256 KB"), ("--invoke-result", "1 MB")])
+def test_an_answer_over_its_limit_is_refused_before_the_handler_is_loaded(option, limit, capsys):
+    assert main(["run", "app:missing", option, f"name={'1' * 2**21}"]) == 2  # too long for Linux to pass to a process
+    assert f"limit of {limit}" in capsys.readouterr().err
 
 
 def test_the_help_states_the_limits():

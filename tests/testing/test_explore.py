@@ -4,7 +4,7 @@ import random
 import pytest
 
 from durable_execution import Retry, durable_execution
-from durable_execution.testing import WorkflowStuckError, explore
+from durable_execution.testing import LocalRunner, WorkflowStuckError, explore
 
 
 async def keyed(step, token, value):
@@ -120,3 +120,53 @@ async def test_an_unanswered_callback_names_the_remedy():
 
     with pytest.raises(WorkflowStuckError, match=r"'approval'.*mock_callback"):
         await explore(handler)
+
+
+def mailer():
+    sent = []
+
+    @durable_execution
+    async def handler(event: int | None, ctx):
+        ctx.logger.info("mailing")
+        await ctx.step(lambda step, token: sent.append("Welcome"), name="mail")
+
+    return handler, sent
+
+
+async def test_an_outcome_may_be_a_fakes_own_list():
+    handler, sent = mailer()
+
+    report = await explore(handler, setup=lambda runner: sent.clear(), outcome=lambda execution: {"sent": sent})
+
+    assert "['Welcome', 'Welcome']}, not {'sent': ['Welcome']}" in report.differing[0].message
+
+
+async def test_setup_and_outcome_may_be_coroutines():
+    handler, sent = mailer()
+
+    async def setup(runner):
+        runner.mock_step("mail")
+
+    async def outcome(execution):
+        return execution.status
+
+    assert await explore(handler, setup=setup, outcome=outcome, timings=0)
+    assert sent == []
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"payload": "not a number"}, "fails before its first"), ({"seed": 500}, "never gets to")]
+)
+async def test_an_exploration_that_would_disturb_nothing_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        await explore(mailer()[0], **options)
+
+
+async def test_overlapping_explorations_leave_the_process_as_it_was(capsys):
+    handler, state = mailer()[0], random.getstate()
+
+    await asyncio.gather(explore(handler, timings=0), explore(handler, timings=4))
+    await LocalRunner(handler).run()
+
+    assert random.getstate() == state
+    assert capsys.readouterr().out.count("mailing") == 1

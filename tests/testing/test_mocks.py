@@ -143,3 +143,46 @@ async def test_a_mock_goes_before_a_registered_function():
 def test_a_mock_needs_a_name():
     with pytest.raises(TypeError, match="name as text"):
         LocalRunner(paying).mock_step(charge, 1)
+
+
+@durable_execution
+async def slow_double(number, ctx):
+    await ctx.wait(60)
+    return number * 2
+
+
+class Doubler:
+    async def __call__(self, number, context):
+        return number * 2
+
+
+@pytest.mark.parametrize("target", [slow_double, Doubler()])
+async def test_any_kind_of_handler_stands_in_for_an_invoked_function(target):
+    @durable_execution
+    async def handler(event, ctx):
+        return await ctx.invoke("double", 21)
+
+    runner = LocalRunner(handler)
+    mock = runner.mock_invoke("double", target)
+
+    assert ((await runner.run()).result, mock.calls) == (42, [21])
+
+
+@durable_execution
+async def asks(event, ctx):
+    return await ctx.wait_for_callback(lambda callback_id, step, token: None, name="answer", timeout=60)
+
+
+async def test_a_mocked_answer_over_the_limit_is_reported_and_not_left_to_time_out():
+    async with LocalRunner(asks) as runner:
+        runner.mock_callback("answer", "x" * 300_000)
+
+        with pytest.raises(ValueError, match="refused the outcome of mock_callback"):
+            await runner.run()
+
+
+async def test_an_error_class_that_needs_arguments_rejects_a_callback():
+    runner = LocalRunner(asks)
+    runner.mock_callback("answer", UnicodeDecodeError)
+
+    assert (await runner.run()).error.type == "CallbackRejectedError"

@@ -46,7 +46,6 @@ class Dispatcher:
         self._depths: dict[str, int] = {}
         self._endings: dict[str, asyncio.Event] = {}
         self._missing: set[str] = set()
-        self._unsaved: list[Execution] = []
         self._closed = False
 
     def restore(self) -> None:
@@ -60,11 +59,8 @@ class Dispatcher:
         while invokes := self.service.take_invokes():
             for invoke in invokes:
                 self._chain(invoke)
-        # A failed save is kept, so that nothing which rests on it is acknowledged later.
-        changed = self._unsaved = self._unsaved + self.service.take_changed()
-        if changed:
-            self._store.save(changed)
-            self._unsaved = []
+        changed = self.service.take_changed()
+        self._store.save(changed)
         for execution in changed:
             arn = execution.arn
             if execution.closed:

@@ -27,7 +27,7 @@ async def read_body(request: web.Request, limit: int = limits.MB) -> bytes:
 
 async def read_object(request: web.Request, limit: int = limits.MB) -> Json:
     """An empty body counts as an object with no members."""
-    value = _parse(as_text(await read_body(request, limit)) or "{}")
+    value = _parse(_text(await read_body(request, limit)) or "{}")
     if not isinstance(value, dict):
         raise invalid(f"The request's body must be a JSON object, not {reprlib.repr(value)}.")
     return value
@@ -35,12 +35,12 @@ async def read_object(request: web.Request, limit: int = limits.MB) -> Json:
 
 async def read_payload(request: web.Request, limit: int) -> str | None:
     """JSON text, as it was sent."""
-    if text := as_text(await read_body(request, limit)):
+    if text := _text(await read_body(request, limit)):
         _parse(text)
     return text or None
 
 
-def as_text(body: bytes) -> str:
+def _text(body: bytes) -> str:
     try:
         return body.decode()
     except UnicodeDecodeError as error:

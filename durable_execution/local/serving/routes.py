@@ -17,7 +17,7 @@ from durable_execution.local.refusals import invalid
 from durable_execution.local.serving import invoking
 from durable_execution.local.serving.dispatcher import Dispatcher
 from durable_execution.local.serving.logs import Logs
-from durable_execution.local.serving.requests import as_text, flag, max_items, moment, read_body, read_object
+from durable_execution.local.serving.requests import flag, max_items, moment, read_body, read_object
 from durable_execution.protocol import limits
 from durable_execution.protocol.transport import ServiceError
 
@@ -121,7 +121,11 @@ class Routes:
         return web.json_response(self._service.delete(request.match_info["arn"]), status=202)
 
     async def _succeed(self, request: web.Request) -> web.Response:
-        result = as_text(await read_body(request))
+        body = await read_body(request)
+        try:
+            result = body.decode()
+        except UnicodeDecodeError as error:
+            raise invalid(f"The callback's result is not UTF-8 at byte {error.start}. Send text.") from None
         self._service.succeed_callback(request.match_info["id"], result or None)
         return web.json_response({})
 

@@ -14,6 +14,7 @@ class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._saved_events: dict[str, int] = {}
+        self._behind = False
 
     def executions(self) -> Iterator[Execution]:
         """Oldest first."""
@@ -28,12 +29,16 @@ class Store:
 
     def save(self, executions: Iterable[Execution]) -> None:
         """Writes what is new in each, in one transaction: a child's end is never saved without its parent's news."""
+        if self._behind:  # nothing that rests on the lost change may be acknowledged
+            raise sqlite3.OperationalError("an earlier change could not be saved")
+        self._behind = True
         with self._db:
             for execution in executions:
                 if execution.status == "DELETING":
                     self._delete(execution.arn)
                 else:
                     self._write(execution)
+        self._behind = False
 
     def queue(self) -> list[Queued]:
         return [formats.load_queued(text) for text in self._column("SELECT json FROM queue ORDER BY position")]

@@ -148,14 +148,15 @@ async def test_names_and_payloads_stay_text(visit):
 async def test_the_policy_refuses_what_the_page_did_not_bring(visit, order):
     page = await visit(order)
 
-    directive = await page.evaluate(
-        """() => new Promise((resolve) => {
-            document.addEventListener("securitypolicyviolation", (event) => resolve(event.effectiveDirective));
-            const image = new Image();
-            image.onload = () => resolve("loaded");
-            image.src = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>";
-        })"""
-    )
+    async with page.expect_console_message():
+        directive = await page.evaluate(
+            """() => new Promise((resolve) => {
+                document.addEventListener("securitypolicyviolation", (event) => resolve(event.effectiveDirective));
+                const image = new Image();
+                image.onload = () => resolve("loaded");
+                image.src = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>";
+            })"""
+        )
 
     assert directive == "img-src"
     assert "Content Security Policy" in visit.surprises.pop()

@@ -112,6 +112,14 @@ async def test_a_full_pool_replaces_the_process_that_has_been_idle_longest(bench
     assert [is_alive(pid) for pid in (a, b, c)] == [True, False, True]
 
 
+async def test_a_full_pool_spares_the_process_of_an_execution_that_has_just_suspended(bench):
+    suspended = await bench.value("{'Status': 'PENDING', 'pid': os.getpid()}", name="a")
+    await bench.value("{'Status': 'SUCCEEDED'}", name="b")
+    await bench.pid(name="c")
+
+    assert await bench.pid(name="a") == suspended["pid"]
+
+
 async def test_a_warm_process_is_kept_while_a_dead_ones_place_is_free(bench):
     warm = await bench.pid(name="a")
     await bench.call("os._exit(1)", name="b")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import signal
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -13,6 +14,9 @@ from durable_execution.local.serving.worker_output import OnLog
 from durable_execution.local.serving.worker_process import Outcome, Process
 
 __all__ = ["OnLog", "Outcome", "Worker", "WorkerPool"]
+
+_RESUME_SECONDS = 10
+"""A suspended execution often resumes soon. By age alone, its worker would go before one whose execution has ended."""
 
 
 class WorkerPool:
@@ -45,13 +49,13 @@ class WorkerPool:
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
     def _take(self, function: Function) -> Worker:
-        """A warm worker, else one without a process, else a new one, else the one that has been idle longest."""
+        """A warm worker, else one without a process, else a new one, else the one least likely to be missed."""
         free = [worker for worker in self._idle if worker.is_running and worker.function == function]
         free = free or [worker for worker in self._idle if not worker.is_running]
         if not free and len(self._workers) < self._max_workers:
             self._workers.append(Worker(function, self._endpoint_url, self._on_log))
             return self._workers[-1]
-        worker = free[-1] if free else self._idle[0]
+        worker = free[-1] if free else min(self._idle, key=lambda idle: idle.wanted_until)
         self._idle.remove(worker)
         worker.function = function
         return worker
@@ -62,6 +66,7 @@ class Worker:
 
     def __init__(self, function: Function, endpoint_url: str, on_log: OnLog) -> None:
         self.function = function
+        self.wanted_until = 0.0
         self._endpoint_url = endpoint_url
         self._on_log = on_log
         self._process: Process | None = None
@@ -81,7 +86,7 @@ class Worker:
         except OSError as error:
             return _failure("Runtime.InvalidEntrypoint", request_id, f"The worker could not start: {error}")
         try:
-            return await process.call(event, request_id, qualifier, tenant_id)
+            outcome = await process.call(event, request_id, qualifier, tenant_id)
         except TimeoutError:
             await process.stop()
             return _failure("Sandbox.Timedout", request_id, f"Task timed out after {self.function.timeout:.2f} seconds")
@@ -90,6 +95,10 @@ class Worker:
         except BaseException:
             await process.stop()
             raise
+        # Only a hint, so the reply is not parsed.
+        suspended = b'"PENDING"' in (outcome.result or b"")[:64]
+        self.wanted_until = time.monotonic() + (_RESUME_SECONDS if suspended else 0)
+        return outcome
 
     async def close(self) -> None:
         self._closed = True

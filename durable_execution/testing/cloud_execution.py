@@ -199,9 +199,10 @@ class CloudExecution(InspectedExecution):
             if self._ended():
                 return
             events = await in_thread(catch_up, self._call, self.arn, self._events)
-            description = await in_thread(self._call.describe, self.arn)
+            description = await in_thread(self._call.describe, self.arn, data=has_ended(events))
             if description["Status"] not in OPEN_STATUSES and not has_ended(events):  # it ended in between
                 events = await in_thread(catch_up, self._call, self.arn, events)
+                description = await in_thread(self._call.describe, self.arn)
             if len(events) != len(self._events):
                 self._changed_at = time.monotonic()
             self._events, self._description = events, description

@@ -132,6 +132,24 @@ def test_queued_work_runs_after_a_restart_and_finished_work_does_not(db, tmp_pat
         assert not done.exists()
 
 
+def test_a_failing_event_is_tried_three_times(db):
+    def skip_the_delays():
+        """Gives the attempts that each queued event has had."""
+        call(server, "Plain", {})  # the one worker takes this once the attempt is over
+        server.stop()
+        with closing(sqlite3.connect(db)) as connection, connection:
+            connection.execute("UPDATE queue SET json = json_set(json, '$.due_at', 0)")
+            return [json.loads(text)["attempts"] for (text,) in connection.execute("SELECT json FROM queue")]
+
+    with serving("--max-workers", 1, db=db) as server:
+        start(server, "Plain", {"raise": "again"})
+        for attempt, left in [(1, [1]), (2, [2]), (3, [])]:
+            if attempt > 1:
+                server.restart()
+            eventually(lambda attempt=attempt: server.output().count("ValueError: again") == attempt)
+            assert skip_the_delays() == left
+
+
 def test_pauses_names_deletions_and_logs_are_kept(server, tmp_path):
     client, run = server.client(), Puppet(server, tmp_path)
     run.invoked()

@@ -141,9 +141,13 @@ def test_calls_past_the_cap_share_the_workers(narrow):
         assert len(set(threads.map(lambda _: call(narrow, "Plain", {})["Payload"]["pid"], range(16)))) == 1
 
 
-def test_a_caller_that_keeps_the_only_worker_does_not_starve_its_invoke(narrow, tmp_path):
+@pytest.mark.parametrize("through_a_child", [False, True])
+def test_a_caller_that_keeps_the_only_worker_does_not_starve_its_invoke(narrow, tmp_path, through_a_child):
     path = str(tmp_path / "ran")
-    reply = call(narrow, "Flow:$LATEST", {"function": "Plain", "payload": {"touch": path}, "busy_until": path})
+    invoke = {"function": "Plain", "payload": {"touch": path}}
+    if through_a_child:
+        invoke = {"function": "Flow:$LATEST", "payload": invoke}
+    reply = call(narrow, "Flow:$LATEST", {**invoke, "busy_until": path})
     assert reply["Payload"]["arn"] == f"{ARN}Plain"
 
 

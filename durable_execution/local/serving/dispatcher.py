@@ -7,10 +7,11 @@ import json
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from durable_execution.local.execution import Execution
-from durable_execution.local.records import ChainedInvoke, error_object
+from durable_execution.local.records import ChainedInvoke, Operation, error_object
 from durable_execution.local.service import LocalService
 from durable_execution.local.serving.catalog import Catalog, Target
 from durable_execution.local.serving.formats import Queued
@@ -25,7 +26,6 @@ from durable_execution.protocol.transport import ServiceError
 _BATCH_LIMITS = BatchLimits(250, limits.BATCH_BYTES + 4 * limits.KB)
 _EVENT_RETRY_SECONDS = (60, 120)
 _PATIENCE_SECONDS = 2
-"""A caller that has not suspended this long after starting an invoke may be holding the worker that it needs."""
 _LONGEST_NAP_SECONDS = 1
 """The loop's clock stands still while the machine sleeps."""
 
@@ -128,6 +128,7 @@ class Dispatcher:
             invocation = self.service.begin_invocation(execution.arn)
             self.commit()
             event = json.dumps(invocation.event)
+            self._loop.call_later(_PATIENCE_SECONDS, self._watch, execution, invocation.request_id)
             outcome = await _call(worker, target, event, execution.tenant_id, invocation.request_id)
             self.service.end_invocation(invocation, reply=_decode(outcome.result), error=outcome.error)
         self.commit()
@@ -137,18 +138,11 @@ class Dispatcher:
         try:
             target = self.catalog.find_to_invoke(invoke.function)
             if target.durable:
-                child = self.start(target, invoke.payload, invoke.tenant_id, parent=invoke)
-                self._deepen(child, depth)
-                deepen = partial(self._deepen, child)
+                self._deepen(self.start(target, invoke.payload, invoke.tenant_id, parent=invoke), depth)
             else:
                 self._lanes.submit(invoke, target.function, depth, partial(self._answer, invoke, target))
-                deepen = partial(self._lanes.deepen, invoke)
         except ServiceError as refusal:
             self.service.finish_invoke(invoke, status="FAILED", error=error_object(refusal.code, refusal.message))
-            return
-        caller = self.service.execution(invoke.arn)
-        if (running := caller.running) and depth < MAX_DEPTH:
-            self._loop.call_later(_PATIENCE_SECONDS, lambda: caller.running is running and deepen(depth + 1))
 
     async def _answer(self, invoke: ChainedInvoke, target: Target, worker: Worker) -> None:
         outcome = await _call(worker, target, invoke.payload, invoke.tenant_id, str(uuid.uuid4()))
@@ -176,6 +170,24 @@ class Dispatcher:
         if depth > self._depths.get(execution.arn, 0) and not execution.closed:
             self._depths[execution.arn] = depth
             self._lanes.deepen(execution.arn, depth)
+            for invoke in _open_invokes(execution):
+                self._loop.call_soon(self._deepen_invoke, execution, invoke, depth)  # chains can be too long to recurse
+
+    def _deepen_invoke(self, caller: Execution, invoke: Operation, depth: int) -> None:
+        if (child := caller.children.get(invoke.id)) is None:
+            self._lanes.deepen(ChainedInvoke.of(caller.arn, invoke), depth)
+        else:
+            with suppress(ServiceError):  # it has just been deleted
+                self._deepen(self.service.execution(child), depth)
+
+    def _watch(self, execution: Execution, request_id: str) -> None:
+        """An invocation that stays up with an invoke open may be holding the worker that the invoke needs."""
+        if execution.running is not None and execution.running.request_id == request_id:
+            depth = min(self._depths.get(execution.arn, 0) + 1, MAX_DEPTH)
+            for invoke in _open_invokes(execution):
+                if invoke.started_at / 1000 + _PATIENCE_SECONDS <= time.time():
+                    self._deepen_invoke(execution, invoke, depth)
+            self._loop.call_later(_PATIENCE_SECONDS, self._watch, execution, request_id)
 
     def _exists(self, function: str) -> bool:
         try:
@@ -204,6 +216,10 @@ class Dispatcher:
 async def _call(worker: Worker, target: Target, payload: str | None, tenant_id: str | None, request_id: str) -> Outcome:
     event = (payload or "").encode(errors="surrogatepass")
     return await worker.invoke(event, request_id=request_id, qualifier=target.qualifier, tenant_id=tenant_id)
+
+
+def _open_invokes(execution: Execution) -> list[Operation]:
+    return [each for each in execution.operations.values() if each.type == "CHAINED_INVOKE" and each.awaits_service]
 
 
 def _decode(reply: bytes | None) -> object:

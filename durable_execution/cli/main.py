@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from .common import BAD_INPUT, CliError, complain
 from .service_errors import explain
@@ -60,9 +61,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        for stream in (sys.stdout, sys.stderr):  # else Python's own last flush fails too
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        _discard(sys.stdout, sys.stderr)
         return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        complain(CliError(f"The output cannot be written: {error.strerror}. Free some space, or send it elsewhere."))
+        _discard(sys.stdout)
+        return BAD_INPUT
+
+
+def _discard(*streams: TextIO) -> None:
+    """Or Python's own last flush would fail too."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -72,6 +72,8 @@ def _events(document: Any) -> list[Event]:
             raise HistoryError(f"{fault}, so this is not one whole history. {_SAVE_AGAIN}")
     if events[0]["EventType"] != "ExecutionStarted":
         raise HistoryError(f"The first event is not ExecutionStarted. {_SAVE_AGAIN}")
+    if any(event["EventType"].startswith(_OPERATIONS) and event["Id"] == events[0].get("Id") for event in events):
+        raise HistoryError(f"An operation has the execution's own Id. {_SAVE_AGAIN}")
     return events
 
 

@@ -49,6 +49,7 @@ def test_new_events_and_fields_are_kept_and_nulls_are_not():
         ([STARTED, {**STEP, "EventId": 3}], "Event 2 is missing"),
         ([STARTED, STEP, STEP], "Event 2 repeats"),
         ([{**STEP, "EventId": 1}], "not ExecutionStarted"),
+        ([{**STARTED, "Id": "1"}, STEP], "the execution's own Id"),
         ([STARTED, 7], "Entry 2 is not a history event"),
         ([STARTED, {**STEP, "Id": None}], "no Id"),
         ([STARTED, {**STEP, "Id": ""}], "no Id"),

@@ -168,6 +168,17 @@ def test_a_full_disk_costs_neither_the_result_nor_the_old_history():
     assert "cannot be saved to kept.json: File too large" in done.stderr
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_result_that_cannot_be_written_gets_one_line_and_the_history_is_saved():
+    with open("/dev/full", "w") as full:
+        command = [*COMMAND, "run", "app:echo", "--quiet", "--save-history", "history.json"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, timeout=60)
+
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, Path("history.json").exists()) == (2, True)
+    assert "No space left" in line
+
+
 def test_options_answer_callbacks_in_turn_after_their_submitters():
     names = json.dumps(["boss", "boss", "boss", "legal", "audit", "other"])
     options = "--callback boss=no --callback boss=a=b --callback-fail legal=risky --callback-timeout audit"

@@ -16,7 +16,7 @@ drill: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.drill
 
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 3 --dist loadfile
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 
-from ..protocol.boto import _to_wire
+from ..protocol.boto import to_wire
 from .errors import UnexpectedReplyError
 from .pacing import pacer_for
 from .state import Wire
@@ -43,7 +43,7 @@ class Calls:
                 if not _throttled(error) or attempt == _THROTTLED_ATTEMPTS:
                     raise
                 pacer.back_off(attempt)
-        return {key: _to_wire(value) for key, value in reply.items() if key != "ResponseMetadata"}
+        return {key: to_wire(value) for key, value in reply.items() if key != "ResponseMetadata"}
 
     def require(self, reply: Wire, key: str) -> Any:
         # botocore reads any body that is not JSON, such as a web page, as an empty reply.

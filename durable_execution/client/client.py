@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 from botocore.exceptions import BotoCoreError, ClientError
 
 from ..durations import Duration
-from ..protocol.boto import _check_client
+from ..protocol.boto import check_client
 from ..protocol.limits import PAGE_ITEMS
 from ..protocol.records import CANCEL_REQUEST
 from ..serialization import UNDECLARED, external_codec
@@ -51,7 +51,7 @@ class DurableClient:
             client = boto_client("lambda", endpoint_url=endpoint_url, profile=profile, region=region)
         elif (endpoint_url, profile, region) != (None, None, None):
             raise TypeError("A client has its own endpoint, profile and region. Pass either client= or those.")
-        _check_client(client)
+        check_client(client)
         self._call = Calls(client)
 
     def start(

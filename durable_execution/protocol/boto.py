@@ -17,7 +17,7 @@ class BotoTransport:
     """Makes one client call for each of its own. The client's timeouts and retries apply within it."""
 
     def __init__(self, client: Any) -> None:
-        _check_client(client)
+        check_client(client)
         self._client = client
 
     def checkpoint(self, execution_arn: str, request: bytes) -> dict[str, Any]:
@@ -35,7 +35,7 @@ class BotoTransport:
         )
 
 
-def _check_client(client: Any) -> None:
+def check_client(client: Any) -> None:
     try:
         service = client.meta.service_model.service_name
     except AttributeError:
@@ -64,16 +64,16 @@ def _call(method: Callable[..., dict[str, Any]], **parameters: object) -> dict[s
         raise ServiceError(400, "InvalidParameterValueException", str(error)) from error
     except Exception as error:  # botocore's parser raises built-in errors on a malformed body
         raise failures.unanswered(error) from error
-    reply = {key: _to_wire(value) for key, value in response.items() if key != "ResponseMetadata"}
+    reply = {key: to_wire(value) for key, value in response.items() if key != "ResponseMetadata"}
     if not reply:
         # botocore reads a body that is not JSON as an empty reply, which would pass for a withheld token.
         raise failures.unreadable()
     return reply
 
 
-def _to_wire(value: object) -> object:
+def to_wire(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _to_wire(member) for key, member in value.items()}
+        return {key: to_wire(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [_to_wire(item) for item in value]
+        return [to_wire(item) for item in value]
     return value.timestamp() if isinstance(value, datetime) else value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
@@ -19,6 +19,7 @@ from .operations.arguments import (
     check_plain_function,
     check_policy,
     check_serializer,
+    external_serializer,
     listed,
     result_codec,
     retry_policy,
@@ -34,13 +35,14 @@ from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
 from .protocol.limits import DELAY_SECONDS
+from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
 from .runtime.bodies import Body
 from .runtime.invocation import Invocation
 from .runtime.log import ExecutionLogger
 from .runtime.operation import Operation
 from .runtime.scope import RANDOM, Scope, path_of, require_scope
-from .serialization import UNDECLARED, Codec, Serializer, external_codec, stored_codec
+from .serialization import UNDECLARED, Codec, Serializer, external_codec
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -48,8 +50,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class _Common(TypedDict, total=False):
@@ -233,7 +233,7 @@ class DurableContext:
             raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
         if when.utcoffset() is None:
             raise ValueError("ctx.wait_until() needs a datetime with a time zone, such as one made from ctx.now().")
-        scope, until_ms = self._scope("ctx.wait_until()", name, token), (when - _EPOCH) / timedelta(milliseconds=1)
+        scope, until_ms = self._scope("ctx.wait_until()", name, token), (when - EPOCH) / timedelta(milliseconds=1)
         to_seconds(max(0, until_ms - scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
         return Wait(scope, name, token, until_ms=until_ms).elapse()
 
@@ -380,8 +380,8 @@ class DurableContext:
 
         A durable target needs a version or an alias in its name. Cancelling stops the waiting, not the target.
         """
-        sending = external_codec(UNDECLARED, check_serializer(payload_serializer, "payload_serializer="))
-        reading = external_codec(result_type, check_serializer(serializer))
+        sending = external_codec(UNDECLARED, external_serializer(payload_serializer, "payload_serializer="))
+        reading = external_codec(result_type, external_serializer(serializer))
         scope = self._scope("ctx.invoke()", name, token)
         return Invoke(scope, name, token, function, tenant_id).call(payload, sending, reading)
 
@@ -495,7 +495,7 @@ class DurableContext:
 
     def now(self) -> datetime:
         """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""
-        return _EPOCH + timedelta(milliseconds=require_scope(self._invocation, "ctx.now()").frame.now_ms())
+        return moment(require_scope(self._invocation, "ctx.now()").frame.now_ms())
 
     def uuid4(self) -> UUID:
         """A UUID that is the same on every replay. It follows from the execution's id, so it is no secret."""
@@ -523,4 +523,4 @@ def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBod
 
 
 def _whole_codec(serializer: Serializer | None) -> Codec | None:
-    return None if serializer is None else stored_codec(UNDECLARED, check_serializer(serializer))
+    return None if serializer is None else result_codec(None, UNDECLARED, serializer, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Final, TypedDict, Unpack, overload
 
 from .cancellation import CancellationToken, running_loop
@@ -12,10 +12,12 @@ from .context import DurableContext
 from .durations import Duration, to_seconds
 from .operations.arguments import check_body, check_serializer
 from .operations.execution import HandlerRun
+from .plugins import Plugin
 from .protocol.transport import Transport
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
+from .runtime.observers import check_plugins
 from .runtime.options import Options
 from .serialization import Serializer, declared_type, external_codec
 
@@ -32,6 +34,7 @@ class _Options(TypedDict, total=False):
     suspend_grace: Duration | None
     deadline_margin: Duration | None
     serializer: Serializer | None
+    plugins: Iterable[Plugin]
     log_replays: bool
     client: Any
 
@@ -49,6 +52,7 @@ def durable_execution(
     suspend_grace: Duration | None = None,
     deadline_margin: Duration | None = None,
     serializer: Serializer | None = None,
+    plugins: Iterable[Plugin] = (),
     log_replays: bool = False,
     client: Any = None,
 ) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
@@ -59,6 +63,7 @@ def durable_execution(
     `suspend_grace`: how long running steps may delay a suspension. By default, for as long as they run.
     `deadline_margin`: fire all tokens this long before the function's timeout, and go on in a new invocation.
     `serializer`: the default for the results of steps, contexts and conditions.
+    `plugins`: observers of invocations, operations and attempts.
     `log_replays`: keep `ctx.logger` on while replaying.
     `client`: a boto3 Lambda client to call the service with.
     """
@@ -69,6 +74,7 @@ def durable_execution(
         deadline_margin=None if deadline_margin is None else to_seconds(deadline_margin, "deadline_margin="),
         serializer=check_serializer(serializer),
         log_replays=log_replays,
+        plugins=check_plugins(plugins),
     )
     transport: Transport | None = None
     if client is not None:

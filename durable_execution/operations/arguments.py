@@ -13,6 +13,7 @@ from ..cancellation import CancellationToken, require_token
 from ..protocol.limits import EXECUTION_OPERATIONS
 from ..retry import Retry, RetryPolicy
 from ..serialization import UNDECLARED, Codec, Serializer, declared_type, stored_codec
+from ..serialization.offloading import OffloadingCodec, PayloadStore
 
 T = TypeVar("T")
 
@@ -73,6 +74,15 @@ def check_serializer(serializer: Serializer | None, what: str = "serializer=") -
     return serializer
 
 
+def external_serializer(serializer: Serializer | None, what: str = "serializer=") -> Serializer | None:
+    if isinstance(serializer, PayloadStore):
+        raise TypeError(
+            f"{what} got {type(serializer).__name__}, which is for the results of steps and contexts. "
+            "An invoke or a callback has another party: send it the object's key."
+        )
+    return check_serializer(serializer, what)
+
+
 def check_policy(policy: object, what: str, parameters: tuple[str, str]) -> None:
     if isinstance(policy, type):
         fix = f"Retry(on={policy.__name__})" if issubclass(policy, BaseException) else f"{policy.__name__}()"
@@ -117,6 +127,9 @@ def check_plain_function(function: object, parameters: tuple[str, ...], what: st
 
 
 def result_codec(body: Any, result_type: Any, serializer: Serializer | None, default: Serializer | None) -> Codec:
-    if serializer is not None or default is not None:
-        return stored_codec(UNDECLARED, check_serializer(serializer) if serializer is not None else default)
-    return stored_codec(declared_type(body, "return") if result_type is UNDECLARED else result_type, None)
+    chosen = default if serializer is None else check_serializer(serializer)
+    if chosen is None:
+        return stored_codec(declared_type(body, "return") if result_type is UNDECLARED else result_type, None)
+    if isinstance(chosen, PayloadStore):
+        return OffloadingCodec(result_codec(body, result_type, chosen.inner, None), chosen)
+    return stored_codec(UNDECLARED, chosen)

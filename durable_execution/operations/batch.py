@@ -179,6 +179,7 @@ def _unpack(payload: str) -> tuple[CompletionReason, list[Outcome]]:
 class _FlatBranch(ChildContext):
     """Has no record. Its operations are filed under the batch, and it is replayed for as long as the batch is open."""
 
+    observed = False
     _concluded = False
 
     def open_frame(self) -> Frame:

@@ -15,7 +15,7 @@ from ..runtime.operation import Operation
 from ..runtime.ordering import SERVICE
 from ..runtime.scope import Scope, require_scope
 from ..serialization import UNDECLARED, Codec, Serializer, external_codec
-from .arguments import check_serializer
+from .arguments import external_serializer
 from .outcomes import RawText, read_result, recorded
 
 T = TypeVar("T", covariant=True)
@@ -133,4 +133,4 @@ def callback_timeouts(timeout: Duration | None, heartbeat_timeout: Duration | No
 def answer_codec(result_type: Any, serializer: Serializer | None) -> Codec:
     if result_type is UNDECLARED and serializer is None:
         return RawText()
-    return external_codec(result_type, check_serializer(serializer))
+    return external_codec(result_type, external_serializer(serializer))

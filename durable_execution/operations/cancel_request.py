@@ -17,6 +17,7 @@ class CancelRequest(Operation):
     """Nothing awaits it. Its answer fires the handler's token, at the answer's place in history."""
 
     type = "CALLBACK"
+    observed = False
     rank = SERVICE
     suspends_for = TerminationReason.CALLBACK_PENDING
     delivered = False

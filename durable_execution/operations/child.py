@@ -12,18 +12,18 @@ from ..errors import NonDeterminismError, OperationCanceledError, SerializationE
 from ..protocol.records import SUCCEEDED, ErrorObject, Record
 from ..runtime.bodies import as_failure
 from ..runtime.frame import Frame
-from ..runtime.operation import Operation
 from ..runtime.scope import Scope
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
 from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded_failure_in, round_trip
+from .stored import StoredOperation
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]
 
 _UNSET = object()
 
 
-class ChildContext(Operation):
+class ChildContext(StoredOperation):
     """none, STARTED: the body runs, replaying what is recorded under it. SUCCEEDED, FAILED: the body is skipped.
 
     A cancelled context stays STARTED, and each replay cancels it again.
@@ -33,7 +33,6 @@ class ChildContext(Operation):
     has_body = True
 
     _value: Any = _UNSET
-    _payload: str | None = None
     _error: ErrorObject | None = None
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
@@ -51,7 +50,7 @@ class ChildContext(Operation):
     ) -> None:
         super().__init__(scope, subtype, name, token)
         self._body = body
-        self._codec = codec
+        self.codec = codec
         # The result was too large to store, so the body rebuilds it from its own operations.
         self._rebuilds = self.record is not None and self.record.replay_children
 
@@ -65,18 +64,15 @@ class ChildContext(Operation):
             if self.hidden_failure is not None:
                 raise stop from self.hidden_failure
             raise stop
-        return read_result(self, self._codec, self.stored_payload()) if self._value is _UNSET else self._value
+        return read_result(self, self.codec, self.stored_payload()) if self._value is _UNSET else self._value
 
     def begin(self) -> None:
         self.request()
         if self._should_run():
             self._start()
 
-    def stored_payload(self) -> str:
-        return self.final_record().result if self._payload is None else self._payload
-
     def stored_error(self) -> ErrorObject | None:
-        if self._error is not None or self.cancelled or self._payload is not None:
+        if self._error is not None or self.cancelled or self.payload is not None:
             return self._error
         record = self.final_record()
         return None if record.status == SUCCEEDED else record.error
@@ -157,7 +153,7 @@ class ChildContext(Operation):
             return
         if error is None:
             try:
-                self._payload, self._value = round_trip(self, self._codec, value)
+                self.payload, self._value = round_trip(self, self.codec, value)
             except SerializationError as unstorable:
                 error = unstorable
         if error is not None:
@@ -189,7 +185,7 @@ class ChildContext(Operation):
         if (self._error is None) == (record.status == SUCCEEDED):
             self._rebuilt = True
             if record.result or record.error:  # the replay tool rebuilds every context, and what is stored stands
-                self._payload, self._value, self._error = None, _UNSET, None
+                self.payload, self._value, self._error = None, _UNSET, None
             self.advance(live=False)
             return
         now = "returned" if self._error is None else "raised {ErrorType}: {ErrorMessage}".format_map(self._error)
@@ -203,15 +199,22 @@ class ChildContext(Operation):
         self.announce()
         self.invocation.stale_waits.cancel_under(self.inside)
         self.inside.sealed = True
-        if (payload := self._payload) is None:
+        if (payload := self.payload) is None:
             self.write(self.update("FAIL", Error=self._error))
             return
         if self._bodys_token.seen.fired:
             self.invocation.count_ignored_cancellation(self)
+        self.offload(payload, self._succeed, self._fail_to_store)
+
+    def _succeed(self, payload: str) -> None:
         if is_oversized(payload):
             self.write(self.update("SUCCEED", ContextOptions={"ReplayChildren": True}))
         else:
             self.write(self.update("SUCCEED", Payload=payload))
+
+    def _fail_to_store(self, error: Exception) -> None:
+        self.payload, self._error = None, error_object(error)
+        self.write(self.update("FAIL", Error=self._error))
 
     def completed_at(self, record: Record) -> int | None:
         return None if self._rebuilds and not self._rebuilt else super().completed_at(record)

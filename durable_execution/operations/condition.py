@@ -14,7 +14,7 @@ from ..runtime.bodies import Body
 from ..runtime.scope import Scope
 from ..serialization import Codec
 from .outcomes import read_result
-from .step import AttemptedOperation
+from .step import AttemptedOperation, policy_delay
 
 DEFAULT_POLL = Retry(attempts=60, delay=5, max_delay=300, factor=1.5)
 
@@ -46,14 +46,17 @@ class Condition(AttemptedOperation):
     def launch(self) -> None:
         self.announce()
         if self.record is None or not self.record.attempts:
-            state = self._initial_state
+            self.run_attempt((self._initial_state,), self._args)
         else:
-            try:
-                state = read_result(self, self.codec, self.record.result)
-            except SerializationError as error:
-                self.fail(error)
-                return
-        self.run_attempt((state,), self._args)
+            self.begin_work()
+            self.fetch(self.record.result, self._poll_again)
+
+    def _poll_again(self, payload: str) -> None:
+        try:
+            self.run_attempt((read_result(self, self.codec, payload),), self._args)
+        except SerializationError as error:
+            self.fail(error)
+        self.end_work()
 
     def on_value(self, payload: str, value: Any) -> None:
         polls = self.attempt_number
@@ -66,7 +69,8 @@ class Condition(AttemptedOperation):
                 raise ConditionNotMetError(
                     f"The condition of the {self} was not met in {polls} attempt{'s' * (polls > 1)}.", attempts=polls
                 )
-            self.retry_after(delay, Payload=payload)
+            seconds = policy_delay(delay)
+            self.offload(payload, lambda stored: self.retry_after(seconds, Payload=stored), self.fail)
         except Exception as error:
             self.fail(error)
 

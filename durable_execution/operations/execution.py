@@ -68,7 +68,10 @@ class HandlerRun:
         if (cleanup_error := recorded_failure_in(self._invocation, error)) is not None:
             return failure(cleanup_error)
         message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
-        return {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
+        reply = {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
+        termination = self._invocation.termination
+        termination.cancelled_reply, termination.cancel_reason = reply, self._token.seen.reason
+        return reply
 
 
 def _success(value: Any, codec: Codec) -> Reply:

@@ -36,7 +36,7 @@ def require_storable(operation: Operation, payload: str) -> None:
     if is_oversized(payload):
         raise SerializationError(
             f"The result of the {operation} is {utf8_size(payload):,} bytes, and the service stores at most "
-            f"{PAYLOAD_BYTES:,}. Keep the data elsewhere, such as in S3, and return its key."
+            f"{PAYLOAD_BYTES:,}. Return a key to the data, or use the serializer S3Offload."
         )
 
 

@@ -22,6 +22,7 @@ from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
 from .arguments import body_name, check_body, check_common, result_codec, retry_policy
 from .outcomes import error_object, read_result, rebuilt_error, require_storable, round_trip
+from .stored import StoredOperation
 
 _UNSET = object()
 
@@ -48,7 +49,7 @@ class StepContext:
         return ExecutionLogger(self._operation.invocation, self._operation, self.attempt)
 
 
-class AttemptedOperation(Operation):
+class AttemptedOperation(StoredOperation):
     """A STEP in history, whose status says what happens next.
 
     none, READY: a new attempt. STARTED: an attempt was cut short. PENDING: a delay runs. Else: the outcome.
@@ -59,7 +60,6 @@ class AttemptedOperation(Operation):
     suspends_for = TerminationReason.RETRY_SCHEDULED
 
     body: Body
-    codec: Codec
     _attempt: Attempt | None = None
     _value: Any = _UNSET
 
@@ -68,7 +68,7 @@ class AttemptedOperation(Operation):
         record = await self.outcome()
         if record.status != SUCCEEDED:
             raise rebuilt_error(self, record.error)
-        return read_result(self, self.codec, record.result) if self._value is _UNSET else self._value
+        return read_result(self, self.codec, self.stored_payload()) if self._value is _UNSET else self._value
 
     def is_with_service(self) -> bool:
         return self.status == PENDING
@@ -96,7 +96,8 @@ class AttemptedOperation(Operation):
             case Returned(value):
                 try:
                     payload, value = round_trip(self, self.codec, value)
-                    require_storable(self, payload)
+                    if not self.will_offload(payload):
+                        require_storable(self, payload)
                 except SerializationError as error:  # another attempt would repeat the effect and fail alike
                     self.fail(error)
                 else:
@@ -109,8 +110,8 @@ class AttemptedOperation(Operation):
                 assert_never(ending)
 
     def on_value(self, payload: str, value: Any) -> None:
-        self._value = value
-        self.end_attempt("SUCCEED", Payload=payload)
+        self.payload, self._value = payload, value
+        self.offload(payload, lambda stored: self.end_attempt("SUCCEED", Payload=stored), self.fail)
 
     def on_error(self, error: Exception) -> None:
         self.fail(error)
@@ -118,12 +119,15 @@ class AttemptedOperation(Operation):
     def fail(self, error: Exception) -> None:
         self.end_attempt("FAIL", Error=error_object(error))
 
-    def retry_after(self, delay: Duration, **outcome: Any) -> None:
-        seconds = whole_seconds(to_seconds(delay, "The delay that the policy returned", limit=DELAY_SECONDS))
+    def retry_after(self, seconds: int, **outcome: Any) -> None:
         self.end_attempt("RETRY", StepOptions={"NextAttemptDelaySeconds": seconds}, **outcome)
 
     def end_attempt(self, action: str, **fields: Any) -> None:
         self.write(self.update(action, **fields))
+
+
+def policy_delay(delay: Duration) -> int:
+    return whole_seconds(to_seconds(delay, "The delay that the policy returned", limit=DELAY_SECONDS))
 
 
 class Step(AttemptedOperation):
@@ -178,7 +182,7 @@ class Step(AttemptedOperation):
     def on_error(self, error: Exception) -> None:
         try:
             if (delay := self._retry(error, self.attempt_number)) is not None:
-                self.retry_after(delay, Error=error_object(error))
+                self.retry_after(policy_delay(delay), Error=error_object(error))
                 return
         except Exception as policy_error:
             if policy_error is not error:

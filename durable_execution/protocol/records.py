@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
 from .limits import NAME_CHARACTERS
@@ -35,6 +36,7 @@ _DETAILS = {
 _NO_DETAILS: dict[str, Any] = {}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
+EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECONDS: Final = 1
 """The unit of timestamps in an invocation's event."""
 SECONDS: Final = 1000
@@ -44,6 +46,10 @@ SECONDS: Final = 1000
 def to_ms(timestamp: float, unit: int = SECONDS) -> int:
     # A float may fall a hair short of the millisecond that it stands for.
     return int(timestamp * unit + 0.001)
+
+
+def moment(epoch_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=epoch_ms)
 
 
 class Record:

@@ -85,6 +85,7 @@ class Attempt:
     _stopping = False
     _interrupted = False
     _ended = False
+    abandoned = False
 
     def __init__(self, operation: Operation, body: Body, conclude: Callable[[Ending], None]) -> None:
         self.operation = operation
@@ -97,7 +98,7 @@ class Attempt:
         self._timers: list[asyncio.TimerHandle] = []
 
     def start(self, args: tuple[Any, ...], callers_context: Context) -> None:
-        context = callers_context.copy()
+        self._context = context = callers_context.copy()
         context.run(self._enter)
         self.operation.begin_work()
         self._invocation.bodies.add(self)
@@ -147,7 +148,8 @@ class Attempt:
                 "Abandoned the %s: it did not stop after its token fired. It may still run, but can record nothing.",
                 self.operation,
             )
-            self._end(self._stopped())
+            self.abandoned = True
+            self._context.run(self._end, self._stopped())
             self._task.cancel()
 
     async def _run(self, args: tuple[Any, ...]) -> None:
@@ -175,6 +177,8 @@ class Attempt:
 
     def _begin(self) -> None:
         self.token.raise_if_cancelled()
+        if self._invocation.observers is not None:
+            self._invocation.observers.attempt_started(self)
         if self.body.timeout is not None:
             self._timers.append(self._loop.after(self.body.timeout, self._time_out))
 
@@ -223,6 +227,8 @@ class Attempt:
             timer.cancel()
         self.operation.token._signal.forget(self.cancel)
         try:
+            if self._invocation.observers is not None:
+                self._invocation.observers.attempt_ended(self, ending)
             if not isinstance(ending, Stopped):
                 for action in self.if_finished:
                     action()

@@ -178,6 +178,8 @@ class Checkpointer:
     def _apply(self, batch: list[_Entry], changed: dict[str, Record]) -> None:
         open_operations = self._invocation.open_operations
         self._history.records.update(changed)
+        if self._invocation.observers is not None:
+            self._invocation.observers.state_changed(changed.values())
         for record in changed.values():
             if (operation := open_operations.get(record.id)) is not None:
                 operation.record = record

@@ -39,6 +39,10 @@ class History:
                 return record
         raise ValueError("This event is not a durable invocation: its state has no EXECUTION operation.")
 
+    def was_updated(self, record: Record) -> bool:
+        """Whether the service changed it while the execution was suspended."""
+        return self.is_news(record) if self._updated is None else record.id in self._updated
+
     def is_news(self, record: Record) -> bool:
         """Whether no earlier invocation saw this completion. It decides only what is logged."""
         if record.type in _OUR_ENDS:

@@ -25,6 +25,9 @@ HOST_ATTRIBUTE = "_durable_execution_host"
 class Host:
     """Real time and real calls. The local runner substitutes its own."""
 
+    observed = True
+    """Whether plugins run. A check against a saved history must emit no spans or metrics."""
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self._executor: Executor | None = None

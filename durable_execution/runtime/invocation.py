@@ -24,6 +24,7 @@ from .history import History
 from .host import Host
 from .log import ExecutionLogger
 from .loop import WorkflowLoop
+from .observers import Observers
 from .operation import Operation
 from .options import Options
 from .scheduler import Scheduler
@@ -33,6 +34,7 @@ from .suspension import Suspender
 from .termination import InvocationRetry, Reply, TerminationManager, failure
 from .timers import Timers
 from .tokens import Link, make_source_trigger
+from .transfers import Transfers
 
 _THREAD_HOLD_SECONDS = 1.0
 _LEFTOVER_SECONDS = 0.5
@@ -67,6 +69,8 @@ class Invocation:
         self.stale_waits = StaleWaits(self)
         self.timers = Timers(self)
         self.bodies = Bodies()
+        self.transfers = Transfers(self)
+        self.observers: Observers | None = None
         self.root = Frame(self, None, None)
 
     def run(self, start_workflow: Callable[[Invocation], None]) -> Reply:
@@ -94,15 +98,21 @@ class Invocation:
         self.scheduler = Scheduler(self, self.execution.start_ms)
         self.host.watch(self)
         make_trigger.set(make_source_trigger)
+        if self.options.plugins and self.host.observed:
+            self.observers = Observers(self, self.options.plugins)
+            self.observers.invocation_started()
         self._watch_deadline()
         if termination.reason is None:
             start_workflow(self)
         await termination.resolved
         await teardown.unwind_workflow(self.loop)
         await self.bodies.stopped()
+        await self.transfers.finished()
         await self.checkpointer.drain()
         await self._finish_reply()
         await teardown.stop_other_tasks(self.loop, min(self.cancel_grace, _LEFTOVER_SECONDS))
+        if self.observers is not None:
+            self.observers.invocation_ended()
 
     async def _finish_reply(self) -> None:
         termination, reply = self.termination, self.termination.ending
@@ -206,6 +216,7 @@ class Invocation:
 
     def count_ignored_cancellation(self, operation: Operation) -> None:
         self._ignored_cancellations += 1
+        operation.ignored_cancellation = True
         ExecutionLogger(self, operation).info(
             "Cancellation ignored: the %s returned after its token fired, and its result stands.",
             operation,

@@ -56,8 +56,7 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
         self._workflow: deque[asyncio.Handle] = deque()
         self._pump_due = False
         self._io = host.selector(self)
-        self._outside = copy_context()
-        self._outside.run(SCOPE.set, None)
+        self._outside = self.outside_copy()
         super().__init__(self._io)
 
     # What the runtime uses. It may be called from within workflow code, but is never taken for it.
@@ -81,6 +80,12 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
 
     def outside_context(self) -> Context:
         return self._outside.copy()
+
+    def outside_copy(self) -> Context:
+        """The caller's context variables, without what makes it workflow code."""
+        context = copy_context()
+        context.run(SCOPE.set, None)
+        return context
 
     def run_in_workflow(self, handle: asyncio.Handle) -> None:
         self._workflow.append(handle)
@@ -150,8 +155,7 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
         if (scope := current_scope()) is not None:
             return create_workflow_task(coro, scope, sys._getframe(1), options)
         if SCOPE.get() is not None:  # an I/O callback or a finalizer that inherited workflow code's variables
-            options["context"] = context = copy_context()
-            context.run(SCOPE.set, None)
+            options["context"] = self.outside_copy()
         task: asyncio.Task[Any] = super().create_task(coro, **options)
         self.other_tasks.add(task)
         task.add_done_callback(self.other_tasks.discard, context=self._outside)

@@ -28,6 +28,9 @@ class Operation:
     has_body: ClassVar[bool] = False
     """A body's recorded outcome stands even under a fired token. Without a body, whichever is first wins."""
 
+    observed: ClassVar[bool] = True
+    """Whether plugins are told of it."""
+
     label: str | None = None
     """What messages call it, if not its kind and name."""
     inside: Frame | None = None
@@ -35,6 +38,7 @@ class Operation:
     requested_at = 0
     settled = False
     cancelled = False
+    ignored_cancellation = False
     _busy = 0
     _announced = False
     _completed = False
@@ -150,6 +154,8 @@ class Operation:
         if self.record is not None:
             invocation.timers.anchor(self.record.start_ms)
         self.frame.operations[self] = None
+        if invocation.observers is not None and self.observed:
+            invocation.observers.operation_started(self)
         self.expect()
         if not (self._completed and self.has_body):
             self.token.seen.listen(self.on_token)
@@ -242,6 +248,8 @@ class Operation:
             self.invocation.suspender.remove(self)
         if self.link is not None:
             self.link.close()
+        if self.invocation.observers is not None and self.observed:
+            self.invocation.observers.operation_ended(self)
         self.wake()
 
     def wake(self) -> None:

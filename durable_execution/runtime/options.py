@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..plugins import Plugin
 from ..serialization import Serializer
 
 
@@ -16,3 +17,4 @@ class Options(NamedTuple):
     deadline_margin: float | None
     serializer: Serializer | None
     log_replays: bool
+    plugins: tuple[Plugin, ...]

@@ -70,7 +70,9 @@ class Suspender:
     def _held_until(self, now: float) -> float:
         """When work in this process stops keeping the invocation open."""
         invocation = self._invocation
-        if invocation.scheduler.held or invocation.thread_jobs or invocation.bodies.protected:
+        if invocation.scheduler.held or invocation.thread_jobs or invocation.transfers.running:
+            return math.inf
+        if invocation.bodies.protected:
             return math.inf
         if invocation.bodies.running:
             grace, first = invocation.options.suspend_grace, next(iter(self._grace_starts.values()), None)

@@ -29,6 +29,9 @@ class TerminationManager:
         self.reason: TerminationReason | None = None
         self.ending: Reply | BaseException = {"Status": "PENDING"}
         """What the handler returns or raises."""
+        self.cancelled_reply: Reply | None = None
+        """The reply that says the execution was cancelled, once there is one."""
+        self.cancel_reason: str | None = None
         self.closing = False
         """Whether the result is being stored as a checkpoint, after which the service gives no token."""
         self.resolved = invocation.loop.create_future()

@@ -68,6 +68,7 @@ class Timer(Operation):
     """Costs nothing if cancelled in time. History has it as a STEP if it fired here, or as a WAIT."""
 
     type = "WAIT"
+    observed = False
     suspends_for = TerminationReason.WAIT_SCHEDULED
 
     def __init__(self, scope: Scope, delay_ms: int, handle: asyncio.TimerHandle) -> None:

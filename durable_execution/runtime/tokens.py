@@ -111,6 +111,7 @@ class CancelNote(Operation):
     """The record that a token fired. It is expected from the start, but written only if that happens."""
 
     type = "STEP"
+    observed = False
     rank = CANCELLATION
 
     def __init__(self, position: Position, link: Link) -> None:

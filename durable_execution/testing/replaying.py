@@ -129,6 +129,7 @@ def _divergence(
 class _ReplayHost(Host):
     """Notes where each operation is asked for, and ends the invocation as soon as replay has caught up."""
 
+    observed = False
     invocation: Invocation
 
     def __init__(self, handler_place: Place) -> None:

@@ -1,0 +1,144 @@
+"""Hooks through which a plugin observes invocations, operations and attempts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from .cancellation import TerminationReason
+
+__all__ = [
+    "AttemptInfo",
+    "AttemptOutcome",
+    "InvocationEnd",
+    "InvocationInfo",
+    "InvocationStatus",
+    "OperationInfo",
+    "Plugin",
+    "StateChange",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InvocationInfo:
+    execution_arn: str
+    execution_id: str
+    execution_started_at: datetime
+    request_id: str | None
+    started_at: datetime
+    is_first: bool
+    """Whether history holds no operation yet. It is true again after a crash that came before the first one."""
+    input: str = field(repr=False)
+    """The execution's input, as JSON text."""
+    lambda_context: Any = field(repr=False)
+
+
+class InvocationStatus(StrEnum):
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    PENDING = "PENDING"
+    """The execution is suspended."""
+    RETRY = "RETRY"
+    """The handler raises, so that Lambda invokes it again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InvocationEnd:
+    invocation: InvocationInfo
+    status: InvocationStatus
+    reason: TerminationReason
+    ended_at: datetime
+    result: str | None = field(repr=False)
+    """The handler's result, as JSON text."""
+    error: BaseException | None
+    """None if the execution was cancelled, although its status is then FAILED."""
+    cancelled: bool
+    cancel_reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperationInfo:
+    invocation: InvocationInfo = field(repr=False)
+    id: str
+    parent_id: str | None
+    type: str
+    subtype: str | None
+    name: str | None
+    status: str | None
+    """As in history, or None if it is not there yet. A cancelled operation keeps the status that it had."""
+    started_at: datetime | None
+    ended_at: datetime | None
+    attempts: int
+    """How many attempts have finished."""
+    result: str | None = field(repr=False)
+    """The payload, as it is stored."""
+    error: Exception | None
+    is_replayed: bool
+    """Whether an earlier invocation got this far, so that the hook has been called for this event before."""
+    cancelled: bool = False
+    cancel_reason: str | None = None
+    cancellation_ignored: bool = False
+    """Whether, in this invocation, its body returned although its token had fired."""
+
+
+class AttemptOutcome(StrEnum):
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptInfo:
+    """One run of the body of a step, a submitter or a check. What follows `started_at` is set at its end."""
+
+    operation: OperationInfo
+    attempt: int
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: AttemptOutcome | None = None
+    result: Any = field(default=None, repr=False)
+    """What the body returned."""
+    error: Exception | None = None
+    cancel_reason: str | None = None
+    """The token's reason if it fired: a `TerminationReason` if the invocation's end was the cause."""
+    cancellation_ignored: bool = False
+    abandoned: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateChange:
+    """What the service reported as changed, the SDK's own records included."""
+
+    invocation: InvocationInfo = field(repr=False)
+    operations: tuple[OperationInfo, ...]
+
+
+class Plugin:
+    """Override the hooks that you need, and pass an instance in `@durable_execution(plugins=[...])`.
+
+    Hooks run on the event loop's thread, so keep them quick. What they raise is logged and has no effect on the run.
+    One instance serves all of a process's invocations, which can overlap in tests.
+    """
+
+    def on_invocation_start(self, info: InvocationInfo, /) -> None:
+        """Before any workflow code, which inherits the context variables that are set here."""
+
+    def on_invocation_end(self, end: InvocationEnd, /) -> None:
+        """After the last checkpoint, in the context of `on_invocation_start`."""
+
+    def on_operation_start(self, info: OperationInfo, /) -> None:
+        """Workflow code has asked for an operation. Every replay that reaches it asks again."""
+
+    def on_operation_end(self, info: OperationInfo, /) -> None:
+        """Workflow code has got the outcome, or the operation was cancelled. A suspension ends nothing."""
+
+    def on_attempt_start(self, info: AttemptInfo, /) -> None:
+        """Just before a body is called. The body inherits the context variables that are set here."""
+
+    def on_attempt_end(self, info: AttemptInfo, /) -> None:
+        """When the body has ended or is abandoned, in the context of `on_attempt_start`."""
+
+    def on_state_change(self, change: StateChange, /) -> None:
+        """After each checkpoint that changed something, and at the start for what changed while suspended."""

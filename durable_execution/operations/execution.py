@@ -13,12 +13,12 @@ from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
 from ..runtime.invocation import Invocation
 from ..runtime.scope import require_scope
+from ..runtime.tasks import WorkflowTask
 from ..runtime.termination import Reply, failure
 from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
 from .cancel_request import CancelRequest
-from .child import outcome_of
-from .outcomes import recorded_failure_in
+from .child import failed_cleanup, outcome_of
 
 Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
 
@@ -31,6 +31,7 @@ class HandlerRun:
         self._result_codec = result_codec
         self._token = WorkflowToken(invocation, invocation.termination.token)
         self._cancel_request: CancelRequest | None = None
+        self._cancelled_tasks: list[WorkflowTask] = []
 
     def start(self) -> None:
         self._invocation.root.start(self._run(), "", self._token, None, self._finish)
@@ -44,28 +45,35 @@ class HandlerRun:
         if invocation.options.cancellable:
             self._cancel_request = CancelRequest(require_scope(invocation, "The handler"), self._token)
             self._cancel_request.request()
-            self._token.seen.listen(invocation.root.doom)
+            self._token.seen.listen(self._on_cancel)
         return await self._workflow(event, invocation, self._token)
+
+    def _on_cancel(self, _reason: str | None) -> None:
+        self._cancelled_tasks = list(self._invocation.root.block.tasks)
+        self._invocation.root.doom()
 
     def _finish(self, task: asyncio.Task[Any]) -> None:
         invocation = self._invocation
         value, error = outcome_of(task)
         if invocation.termination.reason is not None or (error is not None and invocation.is_fatal(error)):
             return
-        reply = _success(value, self._result_codec) if error is None else self._failure(error)
-        end = partial(invocation.termination.resolve, TerminationReason.HANDLER_FINISHED, reply)
+        if error is not None and self._was_cancelled() and is_cancellation(error):
+            invocation.root.end(lambda: self._end(self._cancellation(error)))
+            return
+        end = partial(self._end, _success(value, self._result_codec) if error is None else failure(error))
         if invocation.open_cleanups or self._was_cancelled():
             invocation.root.end(end)  # other tasks have undoing or cleaning up to do
         else:
             end()
 
+    def _end(self, reply: Reply) -> None:
+        self._invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
+
     def _was_cancelled(self) -> bool:
         return self._cancel_request is not None and self._cancel_request.delivered
 
-    def _failure(self, error: BaseException) -> Reply:
-        if not self._was_cancelled() or not is_cancellation(error):
-            return failure(error)
-        if (cleanup_error := recorded_failure_in(self._invocation, error)) is not None:
+    def _cancellation(self, error: BaseException) -> Reply:
+        if (cleanup_error := failed_cleanup(self._invocation, error, self._cancelled_tasks)) is not None:
             return failure(cleanup_error)
         message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
         reply = {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}

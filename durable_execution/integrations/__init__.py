@@ -1,0 +1,1 @@
+"""Optional parts, each of which imports the library that it is for."""

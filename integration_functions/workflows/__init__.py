@@ -1,0 +1,1 @@
+"""The functions that template.yaml deploys, by topic."""

@@ -40,7 +40,7 @@ async def termination(event: object, ctx: DurableContext) -> int:
         await ready.wait()
         return step.attempt
 
-    watching = ctx.step(watch)
+    watching = asyncio.create_task(ctx.step(watch))
     await ctx.wait(4)
     ready.set()
     return await watching

@@ -69,28 +69,28 @@ async def expired_early(name: str, ctx: DurableContext) -> str:
     return await callback.result()
 
 
-@durable_execution
-async def outcome_replayed(name: str, ctx: DurableContext) -> str:
-    """The replay that follows the wait sees the same answer, or catches the same rejection."""
-    callback = await ctx.create_callback(name=name)
+async def _settle_then_wait(ctx: DurableContext, name: str, timeout: int | None = None) -> str:
+    callback = await ctx.create_callback(name=name, timeout=timeout)
     try:
         outcome = await callback.result()
     except CallbackRejectedError as error:
         outcome = f"rejected: {error}"
+    except CallbackTimeoutError as error:
+        outcome = f"expired: {error}"
     await ctx.wait(2)
     return outcome
+
+
+@durable_execution
+async def outcome_replayed(name: str, ctx: DurableContext) -> str:
+    """The replay that follows the wait sees the same answer, or catches the same rejection."""
+    return await _settle_then_wait(ctx, name)
 
 
 @durable_execution
 async def timeout_replayed(name: str, ctx: DurableContext) -> str:
     """Carries on without an answer, and takes the same path on replay."""
-    callback = await ctx.create_callback(name=name, timeout=3)
-    try:
-        outcome = await callback.result()
-    except CallbackTimeoutError as error:
-        outcome = f"expired: {error}"
-    await ctx.wait(2)
-    return outcome
+    return await _settle_then_wait(ctx, name, timeout=3)
 
 
 @dataclass

@@ -65,9 +65,13 @@ async def nested(text: str, ctx: DurableContext) -> str:
 
 
 @durable_execution
-async def no_result(event: object, ctx: DurableContext) -> object:
-    """A child is recorded even if it starts nothing and returns nothing."""
-    return await ctx.run_in_child_context(lambda child, token: None, name="empty")
+async def no_result(event: object, ctx: DurableContext) -> str | None:
+    """A child is recorded even if it starts nothing and returns `None`."""
+
+    async def empty(child: DurableContext, token: CancellationToken) -> str | None:
+        return None
+
+    return await ctx.run_in_child_context(empty)
 
 
 @durable_execution

@@ -99,9 +99,13 @@ async def structured(user: User, ctx: DurableContext) -> Profile:
 
 
 @durable_execution
-async def no_result(event: object, ctx: DurableContext) -> object:
-    """A step need not return anything."""
-    return await ctx.step(lambda step, token: None, name="nothing")
+async def no_result(event: object, ctx: DurableContext) -> str | None:
+    """`None` is a result like any other."""
+
+    async def find_coupon(step: StepContext, token: CancellationToken) -> str | None:
+        return None
+
+    return await ctx.step(find_coupon)
 
 
 @durable_execution

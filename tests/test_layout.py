@@ -10,6 +10,7 @@ import pytest
 
 import durable_execution
 import durable_execution.client
+import durable_execution.integrations.s3
 import durable_execution.testing
 
 PACKAGE = Path(durable_execution.__file__).parent
@@ -91,6 +92,13 @@ def test_the_public_names_are_pinned(module):
     offered = {name for name, value in vars(module).items() if name[0] != "_" and not isinstance(value, type(module))}
 
     assert set(module.__all__) == offered == set(PUBLIC_NAMES[module].split())
+
+
+def test_the_s3_serializers_names_are_pinned():
+    s3 = durable_execution.integrations.s3
+
+    assert s3.__all__ == ["S3Offload"]
+    assert [name for name in dir(s3.S3Offload("results")) if name[0] != "_"] == ["deserialize", "serialize"]
 
 
 def test_the_package_is_marked_as_typed():

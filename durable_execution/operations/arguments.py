@@ -131,5 +131,5 @@ def result_codec(body: Any, result_type: Any, serializer: Serializer | None, def
     if chosen is None:
         return stored_codec(declared_type(body, "return") if result_type is UNDECLARED else result_type, None)
     if isinstance(chosen, PayloadStore):
-        return OffloadingCodec(result_codec(body, result_type, chosen.inner, None), chosen)
+        return OffloadingCodec(result_codec(body, result_type, chosen._inner, None), chosen)
     return stored_codec(UNDECLARED, chosen)

@@ -16,6 +16,7 @@ from ..runtime.frame import Frame
 from ..runtime.scope import Scope, require_scope
 from ..runtime.tokens import WorkflowToken, is_outside
 from ..serialization import Codec
+from ..serialization.offloading import OffloadingCodec
 from .child import ChildContext, ContextBody
 from .outcomes import RawText, read_result, rebuilt_error, recorded
 
@@ -66,6 +67,9 @@ class Batch:
         self._jobs = jobs
         self._rules = rules
         self._custom = whole_codec is not None
+        if isinstance(whole_codec, OffloadingCodec) and whole_codec.store._inner is None:
+            # The usual payload, only kept elsewhere, so that each item is still read by its own codec.
+            self._custom, whole_codec = False, OffloadingCodec(RawText(), whole_codec.store)
         self._context = ChildContext(scope, subtype, name, token, self._coordinate, whole_codec or RawText())
         self._outcomes: list[Outcome] = []
         """One for each branch started so far. A running one counts as cancelled, in case the batch ends now."""

@@ -191,7 +191,8 @@ class ChildContext(StoredOperation):
             self._check_rebuilt(self.final_record())
 
     def _check_rebuilt(self, record: Record) -> None:
-        if (self._error is None) == (record.status == SUCCEEDED):
+        upload_failed = self.payload is not None and self.will_offload(self.payload) and _is_unstored(record)
+        if upload_failed or (self._error is None) == (record.status == SUCCEEDED):
             self._rebuilt = True
             if record.result or record.error:  # the replay tool rebuilds every context, and what is stored stands
                 self.payload, self._value, self._error = None, _UNSET, None
@@ -233,6 +234,10 @@ class ChildContext(StoredOperation):
 
     def launch(self) -> None:
         """Its body is workflow code, which starts when it is requested."""
+
+
+def _is_unstored(record: Record) -> bool:
+    return (record.error or {}).get("ErrorType") == SerializationError.__name__
 
 
 def failed_cleanup(

@@ -26,11 +26,11 @@ class StoredOperation(Operation):
         return self.codec.store if isinstance(self.codec, OffloadingCodec) else None
 
     def will_offload(self, payload: str) -> bool:
-        return (store := self._store()) is not None and store.should_store(payload)
+        return (store := self._store()) is not None and store._should_store(payload)
 
     def offload(self, payload: str, write: Callable[[str], None], fail: Callable[[Exception], None]) -> None:
         """Calls `write` with what history is to hold, now or after an upload."""
-        if (store := self._store()) is None or not store.should_store(payload):
+        if (store := self._store()) is None or not store._should_store(payload):
             write(payload)
             return
 
@@ -43,11 +43,13 @@ class StoredOperation(Operation):
             finish(lambda: fail(SerializationError(f"The result of the {self} cannot be stored. {error}")))
 
         self.begin_work()
-        self.invocation.transfers.start(partial(store.store, payload), lambda key: finish(lambda: write(key)), failed)
+        self.invocation.transfers.start(
+            partial(store._store, payload), lambda reference: finish(lambda: write(reference)), failed, upload=True
+        )
 
     def fetch(self, payload: str, then: Callable[[str], None]) -> None:
         """Calls `then` with the whole text, now or after a download. Nothing is delivered or started meanwhile."""
-        if (store := self._store()) is None or not store.is_reference(payload):
+        if (store := self._store()) is None or not store._is_reference(payload):
             then(payload)
             return
         invocation, holder = self.invocation, object()
@@ -62,7 +64,7 @@ class StoredOperation(Operation):
             invocation.fault(SerializationError(f"The result of the {self} cannot be read. {error}"))
 
         invocation.scheduler.hold(holder)
-        invocation.transfers.start(partial(store.fetch, payload), done, failed)
+        invocation.transfers.start(partial(store._fetch, payload), done, failed, upload=False)
 
     def deliver(self) -> None:
         if self.payload is None and self._store() is not None and self.record and self.record.status == SUCCEEDED:

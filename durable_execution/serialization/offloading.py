@@ -10,34 +10,37 @@ from durable_execution.serialization.signatures import UNDECLARED
 
 
 class PayloadStore(ABC):
-    """Works on text, after the result's own codec. The runtime calls `store` and `fetch` on a thread.
+    """Works on text, after the result's own codec. The runtime calls `_store` and `_fetch` on a thread.
 
-    They raise `SerializationError` for a lasting fault. Any other error ends only the invocation.
+    They raise `SerializationError` for a lasting fault. Any other error ends only the invocation. The underscores keep
+    this contract out of a public subclass's promises.
     """
 
-    inner: Serializer | None = None
+    _inner: Serializer | None = None
     """What makes the text, if not the declared type."""
 
     @abstractmethod
-    def should_store(self, text: str) -> bool:
-        """Must be true of any text that `is_reference` would mistake for a reference."""
+    def _should_store(self, text: str) -> bool:
+        """Must be true of any text that `_is_reference` would mistake for a reference."""
 
     @abstractmethod
-    def is_reference(self, payload: str) -> bool: ...
+    def _is_reference(self, payload: str) -> bool: ...
 
     @abstractmethod
-    def store(self, text: str) -> str:
+    def _store(self, text: str) -> str:
         """Returns the reference."""
 
     @abstractmethod
-    def fetch(self, reference: str) -> str: ...
+    def _fetch(self, reference: str) -> str: ...
 
     def serialize(self, value: Any, /) -> str:
-        text = stored_codec(UNDECLARED, self.inner).encode(value)
-        return self.store(text) if self.should_store(text) else text
+        """Blocks, so it is for scripts and tests. Operations do not call it."""
+        text = stored_codec(UNDECLARED, self._inner).encode(value)
+        return self._store(text) if self._should_store(text) else text
 
     def deserialize(self, text: str, /) -> Any:
-        return stored_codec(UNDECLARED, self.inner).decode(self.fetch(text) if self.is_reference(text) else text)
+        """Reads a payload from history, without its declared type. Blocks, as `serialize` does."""
+        return stored_codec(UNDECLARED, self._inner).decode(self._fetch(text) if self._is_reference(text) else text)
 
 
 class OffloadingCodec:

@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTHON314 ?= python3.14
+VALIDATOR := $(VENV)/conformance
+SAM_VENV ?= $(VENV)-sam
 
-.PHONY: demo drill test lint format check
+.PHONY: conformance demo drill package test lint format check
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -15,8 +18,38 @@ demo: $(VENV)/.ready
 drill: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.drill
 
+# The SAM CLI pins its dependencies, so it gets its own environment. The date turns off its check for updates.
+$(SAM_VENV)/.ready:
+	$(PYTHON) -m venv $(SAM_VENV)
+	$(SAM_VENV)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(SAM_VENV)/bin/uv pip install --quiet --python $(SAM_VENV) 'aws-sam-cli>=1.170'
+	echo '{"lastVersionCheck": 4000000000.0}' >$(SAM_VENV)/metadata.json
+	touch $@
+
+OFFLINE := env -u AWS_PROFILE AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_DEFAULT_REGION=us-east-1 \
+	AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9 SAM_CLI_TELEMETRY=0 __SAM_CLI_APP_DIR=$(SAM_VENV)
+
+# Needs python3.13 on PATH, and no AWS account.
+package: $(SAM_VENV)/.ready
+	@$(OFFLINE) $(SAM_VENV)/bin/sam validate --lint
+	@$(OFFLINE) $(SAM_VENV)/bin/sam build
+	@$(OFFLINE) $(SAM_VENV)/bin/python tests/deployment/check_limits.py .aws-sam/build/template.yaml
+	@$(OFFLINE) python3.13 -I -S -B tests/deployment/run_artifact.py .aws-sam/build
+
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile
+
+# AWS's validator needs Python 3.14, so it has an environment of its own. The functions run on $(PYTHON).
+$(VALIDATOR)/.ready: tests/conformance/requirements.txt
+	@$(PYTHON314) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || { \
+		echo "The conformance validator needs Python 3.14, and '$(PYTHON314)' is missing or older." \
+			"Install it, or run: make conformance PYTHON314=/path/to/python3.14" >&2; exit 1; }
+	$(PYTHON314) -m venv --clear $(VALIDATOR)
+	$(VALIDATOR)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+conformance: $(VALIDATOR)/.ready $(VENV)/.ready
+	$(VALIDATOR)/bin/python tests/conformance/run.py --python $(BIN)/python $(ARGS)
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

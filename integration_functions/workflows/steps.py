@@ -161,7 +161,12 @@ async def step_wait_step(name: str, ctx: DurableContext) -> str:
 @durable_execution
 async def replayed_result(event: object, ctx: DurableContext) -> str:
     """The body logs once, although two invocations ask for its result."""
-    result = await ctx.step(logged_echo, "cached_value")
+
+    async def compute(step: StepContext, token: CancellationToken) -> str:
+        step.logger.info("step executed")
+        return "cached_value"
+
+    result = await ctx.step(compute)
     await ctx.wait(1)
     return result
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Coroutine
 from typing import Any
 
@@ -15,6 +16,10 @@ from ..runtime.scope import Scope
 from ..serialization import Codec
 from .outcomes import read_result, recorded
 
+# The service refuses the whole checkpoint for a bad one, which loses the other updates and fails the execution.
+_FUNCTION = r"([\w-]+:)*[\w.-]+(:(\$LATEST(\.PUBLISHED)?|[\w-]+))?"
+_TENANT = r"[\w.:/=+@ -]+"
+
 
 class Invoke(Operation):
     type = "CHAINED_INVOKE"
@@ -24,9 +29,9 @@ class Invoke(Operation):
     def __init__(
         self, scope: Scope, name: str | None, token: CancellationToken | None, function: str, tenant_id: str | None
     ) -> None:
-        self._target = {"FunctionName": _text(function, "The function to invoke", "its name or ARN")}
+        self._target = {"FunctionName": _text(function, "The function to invoke", "its name or ARN", _FUNCTION)}
         if tenant_id is not None:
-            self._target["TenantId"] = _text(tenant_id, "tenant_id=", "an id")
+            self._target["TenantId"] = _text(tenant_id, "tenant_id=", "an id matching [A-Za-z0-9 _.:/=+@-]+", _TENANT)
         super().__init__(scope, "ChainedInvoke", name, token)
         if name is None:
             self.label = f"invoke of {function}"
@@ -62,9 +67,11 @@ class Invoke(Operation):
         self.write(self.update("START", Payload=self._payload, ChainedInvokeOptions=self._target))
 
 
-def _text(value: object, what: str, kind: str) -> str:
+def _text(value: object, what: str, kind: str, pattern: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{what} must be given as {kind} in text, not as {type(value).__name__}.")
     if not 0 < len(value) <= NAME_CHARACTERS:
         raise ValueError(f"{what} must have 1 to {NAME_CHARACTERS} characters, not {len(value)}.")
+    if not re.fullmatch(pattern, value, re.ASCII):
+        raise ValueError(f"{what} must be given as {kind}, not as {value!r}.")
     return value

@@ -14,7 +14,6 @@ from durable_execution.protocol.transport import ServiceError
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
 # The API model spells the member `message` in these, and `Message` in the others.
 _LOWER_CASE = {
-    "InvalidParameterException",
     "InvalidParameterValueException",
     "InvalidRequestContentException",
     "RequestTooLargeException",
@@ -32,12 +31,14 @@ def gate(commit: Callable[[], None], on_failure: Callable[[BaseException], None]
             finally:
                 commit()  # even a refused call may have fired timers
         except ServiceError as refusal:
-            response = _error_response(refusal)
+            response = _error_response(request, refusal)
         except (ConnectionError, web.RequestPayloadError):
-            response = _error_response(ServiceError(400, "InvalidRequestContentException", "The body was cut short."))
+            cut_short = ServiceError(400, "InvalidRequestContentException", "The body was cut short.")
+            response = _error_response(request, cut_short)
         except Exception as error:
             on_failure(error)
-            response = _error_response(ServiceError(500, "ServiceException", f"{type(error).__name__}: {error}"))
+            fault = ServiceError(500, "ServiceException", f"{type(error).__name__}: {error}")
+            response = _error_response(request, fault)
         response.headers.setdefault("x-amzn-RequestId", str(uuid.uuid4()))
         return response
 
@@ -54,10 +55,11 @@ def _check_sender(request: web.Request) -> None:
         raise ServiceError(403, "AccessDeniedException", "Requests from web pages are refused. Use an AWS SDK or CLI.")
 
 
-def _error_response(error: ServiceError) -> web.Response:
-    body = {
-        "Type": "User" if error.status < 500 else "Service",
-        "message" if error.code in _LOWER_CASE else "Message": error.message,
-        "__type": error.code,  # where Logs has it
-    }
+def _error_response(request: web.Request, error: ServiceError) -> web.Response:
+    body = {"__type": error.code}
+    if "X-Amz-Target" in request.headers:  # Logs speaks another protocol than Lambda
+        body["message"] = error.message
+    else:
+        body["Type"] = "User" if error.status < 500 else "Service"
+        body["message" if error.code in _LOWER_CASE else "Message"] = error.message
     return web.json_response(body, status=error.status, headers={"x-amzn-ErrorType": error.code})

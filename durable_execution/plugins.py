@@ -75,8 +75,11 @@ class OperationInfo:
     result: str | None = field(repr=False)
     """The payload, as it is stored."""
     error: Exception | None
+    """Why it failed or, while it waits for a retry, why its last attempt did."""
     is_replayed: bool
-    """Whether an earlier invocation got this far, so that the hook has been called for this event before."""
+    """Whether history shows that an earlier invocation got this far."""
+    observed_at: datetime
+    """When the hook was called, by the function's clock. The other two times are the service's."""
     cancelled: bool = False
     cancel_reason: str | None = None
     cancellation_ignored: bool = False
@@ -123,7 +126,7 @@ class Plugin:
     """
 
     def on_invocation_start(self, info: InvocationInfo, /) -> None:
-        """Before any workflow code, which inherits the context variables that are set here."""
+        """Before any workflow code, which inherits the context variables that are set here, as do all hooks."""
 
     def on_invocation_end(self, end: InvocationEnd, /) -> None:
         """After the last checkpoint, in the context of `on_invocation_start`."""
@@ -132,7 +135,10 @@ class Plugin:
         """Workflow code has asked for an operation. Every replay that reaches it asks again."""
 
     def on_operation_end(self, info: OperationInfo, /) -> None:
-        """Workflow code has got the outcome, or the operation was cancelled. A suspension ends nothing."""
+        """Workflow code has got the outcome, or the operation was cancelled.
+
+        The execution's end cancels what is still open. A suspension does not.
+        """
 
     def on_attempt_start(self, info: AttemptInfo, /) -> None:
         """Just before a body is called. The body inherits the context variables that are set here."""

@@ -10,7 +10,10 @@ import pytest
 
 import durable_execution
 import durable_execution.client
+import durable_execution.integrations.opentelemetry
+import durable_execution.integrations.powertools
 import durable_execution.integrations.s3
+import durable_execution.plugins
 import durable_execution.testing
 
 PACKAGE = Path(durable_execution.__file__).parent
@@ -84,6 +87,7 @@ PUBLIC_NAMES = {
         CallbackInfo DurableClient ExecutionFailedError ExecutionInfo NotCancellableError RecordedError
         RecordedOperation
     """,
+    durable_execution.integrations.powertools: "LoggerPlugin MetricsPlugin TracerPlugin idempotent",
 }
 
 
@@ -99,6 +103,13 @@ def test_the_s3_serializers_names_are_pinned():
 
     assert s3.__all__ == ["S3Offload"]
     assert [name for name in dir(s3.S3Offload("results")) if name[0] != "_"] == ["deserialize", "serialize"]
+
+
+def test_the_names_for_plugins_are_pinned():
+    hooks = "AttemptInfo AttemptOutcome InvocationEnd InvocationInfo InvocationStatus OperationInfo Plugin StateChange"
+
+    assert durable_execution.plugins.__all__ == hooks.split()
+    assert durable_execution.integrations.opentelemetry.__all__ == ["OpenTelemetryPlugin"]
 
 
 def test_the_package_is_marked_as_typed():

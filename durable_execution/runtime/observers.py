@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Iterable, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError, InvokeError
 from ..plugins import (
     AttemptInfo,
     AttemptOutcome,
@@ -19,7 +20,7 @@ from ..plugins import (
     Plugin,
     StateChange,
 )
-from ..protocol.records import OUTCOMES, SUCCEEDED, Record, moment
+from ..protocol.records import FAILED, OUTCOMES, SUCCEEDED, TIMED_OUT, Record, moment
 from ..serialization import decode_error
 from .bodies import Attempt, Ending, Raised, Returned
 
@@ -48,6 +49,9 @@ class Observers:
         self._invocation = invocation
         self._plugins = plugins
         self._attempts: dict[Attempt, AttemptInfo] = {}
+        self._open: dict[Operation, Record | None] = {}
+        """With the record that each had when it was requested."""
+        self._result: str | None = None
         self._broken: set[tuple[int, str]] = set()
         execution = invocation.execution
         self._info = InvocationInfo(
@@ -63,8 +67,15 @@ class Observers:
 
     def invocation_started(self) -> None:
         self._tell("on_invocation_start", self._info)
+        self._context = copy_context()
+        self._invocation.termination.resolved.add_done_callback(self._keep_result)
         history = self._invocation.history
         self.state_changed(record for record in history.records.values() if history.was_updated(record))
+
+    def _keep_result(self, _: object) -> None:
+        """A large result is taken out of the reply, and stored by a checkpoint."""
+        if not isinstance(reply := self._invocation.termination.ending, BaseException):
+            self._result = reply.get("Result")
 
     def invocation_ended(self) -> None:
         termination = self._invocation.termination
@@ -73,27 +84,40 @@ class Observers:
         reply: dict[str, Any] = {"Status": "RETRY"} if isinstance(ending, BaseException) else ending
         cancelled = reply["Status"] == "FAILED" and termination.cancelled_reply is reply
         error = decode_error(reply["Error"]) if "Error" in reply and not cancelled else None
+        self._end_leftovers(termination.reason if reply["Status"] in (SUCCEEDED, FAILED) else None)
         end = InvocationEnd(
             invocation=self._info,
             status=InvocationStatus(reply["Status"]),
             reason=termination.reason,
             ended_at=self._now(),
-            result=reply.get("Result"),
+            result=self._result if reply["Status"] == SUCCEEDED else None,
             error=ending if isinstance(ending, BaseException) else error,
             cancelled=cancelled,
             cancel_reason=termination.cancel_reason if cancelled else None,
         )
         self._tell("on_invocation_end", end, unwinding=True)
 
+    def _end_leftovers(self, final_reason: str | None) -> None:
+        """Reports the ends that no later invocation would report as new, innermost first."""
+        for operation, before in reversed(list(self._open.items())):
+            if operation.has_body and _has_outcome(operation.record) and not _has_outcome(before):
+                self._end(operation, self._describe(operation, False))
+            elif final_reason is not None:
+                self._end(operation, _as_cancelled(self._describe(operation, False), final_reason))
+
     def operation_started(self, operation: Operation) -> None:
+        self._open[operation] = operation.record
         self._tell_apart("on_operation_start", self._describe(operation, operation.record is not None))
 
     def operation_ended(self, operation: Operation) -> None:
         info = self._describe(operation, self._invocation.scheduler.replaying)
         if operation.cancelled:
-            # History may hold an outcome that came too late to count.
-            reason = operation.token.seen.reason if operation.token.seen.fired else "task cancelled"
-            info = replace(info, cancelled=True, cancel_reason=reason, result=None, error=None, ended_at=None)
+            seen = operation.token.seen
+            info = _as_cancelled(info, seen.reason if seen.fired else "task cancelled")
+        self._end(operation, info)
+
+    def _end(self, operation: Operation, info: OperationInfo) -> None:
+        self._open.pop(operation, None)
         self._tell_apart("on_operation_end", replace(info, cancellation_ignored=operation.ignored_cancellation))
 
     def attempt_started(self, attempt: Attempt) -> None:
@@ -141,8 +165,9 @@ class Observers:
             ended_at=moment(record.end_ms) if record is not None and record.status in OUTCOMES else None,
             attempts=0 if record is None else record.attempts,
             result=record.result if record is not None and record.status == SUCCEEDED else None,
-            error=decode_error(record.error) if record is not None and record.error else None,
+            error=None if record is None else _error_in(record),
             is_replayed=replayed,
+            observed_at=self._now(),
         )
 
     def _now(self) -> datetime:
@@ -150,14 +175,41 @@ class Observers:
 
     def _tell_apart(self, hook: str, info: Any) -> None:
         """Not as workflow code, where a task or a timer that a plugin made would take a position."""
-        self._invocation.loop.outside_copy().run(self._tell, hook, info)
+        self._context.copy().run(self._tell, hook, info)
 
     def _tell(self, hook: str, info: Any, *, unwinding: bool = False) -> None:
         # Ends go in reverse, so that plugins which set context variables nest properly.
         for plugin in reversed(self._plugins) if unwinding else self._plugins:
             try:
                 getattr(plugin, hook)(info)
-            except (Exception, asyncio.CancelledError):
+            except KeyboardInterrupt:
+                raise
+            except BaseException:
                 if (id(plugin), hook) not in self._broken:  # once, as it may fail for each of 30,000 operations
                     self._broken.add((id(plugin), hook))
                     self._invocation.log.warning("%s.%s raised.", type(plugin).__name__, hook, exc_info=True)
+
+
+def _has_outcome(record: Record | None) -> bool:
+    return record is not None and record.status in OUTCOMES
+
+
+def _as_cancelled(info: OperationInfo, reason: str | None) -> OperationInfo:
+    # History may hold an outcome that came too late to count.
+    return replace(info, cancelled=True, cancel_reason=reason, result=None, error=None, ended_at=None)
+
+
+def _error_in(record: Record) -> Exception | None:
+    stored = record.error
+    if record.status == SUCCEEDED or not (stored or record.status in OUTCOMES):
+        return None
+    if record.type not in ("CALLBACK", "CHAINED_INVOKE"):
+        return decode_error(stored)
+    # Someone else wrote this error, so it must not choose a class.
+    message = stored.get("ErrorMessage") or f"The operation ended as {record.status}."
+    name, data = stored.get("ErrorType"), stored.get("ErrorData")
+    if record.type == "CHAINED_INVOKE":
+        return InvokeError(message, error_type=name, data=data, status=record.status)
+    timeout = CallbackHeartbeatError if name == "Callback.Heartbeat" else CallbackTimeoutError
+    kinds: dict[str, type[CallbackError]] = {FAILED: CallbackRejectedError, TIMED_OUT: timeout}
+    return kinds.get(record.status, CallbackError)(message, error_type=name, data=data)

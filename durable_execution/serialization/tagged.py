@@ -216,6 +216,8 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
             return _class(node, records.model_base()).model_validate_json(_expect(str, content))
         case "namedtuple" | "dataclass":
             raise _not_loaded(node)
+        case "s3":
+            raise Fault("it is a reference to an object in S3", "Read it with the S3Offload that stored it.")
     raise Fault(f"the tag {clip(safe_repr(kind), 40)} is unknown", "Use the version of this package that wrote it.")
 
 

@@ -34,7 +34,7 @@ def test_a_trace_goes_on_in_another_process(tmp_path):
     (exported := tmp_path / "spans").touch()
 
     with Server("traced:handler", cwd=tmp_path, db=tmp_path / "state.db") as server:
-        arn = start(server, "handler")
+        arn = start(server, "traced:$LATEST")
         eventually(lambda: '"name": "invocation"' in exported.read_text())
         server.restart()
         server.client().send_durable_execution_callback_success(CallbackId=(tmp_path / "id").read_text())

@@ -177,6 +177,7 @@ class Checkpointer:
 
     def _apply(self, batch: list[_Entry], changed: dict[str, Record]) -> None:
         open_operations = self._invocation.open_operations
+        self._invocation.quotas.count(changed)
         self._history.records.update(changed)
         if self._invocation.observers is not None:
             self._invocation.observers.state_changed(changed.values())

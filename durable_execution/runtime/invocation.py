@@ -27,6 +27,7 @@ from .loop import WorkflowLoop
 from .observers import Observers
 from .operation import Operation
 from .options import Options
+from .quotas import Quotas
 from .scheduler import Scheduler
 from .scope import Scope, digest
 from .stale_waits import StaleWaits
@@ -43,6 +44,7 @@ _KILL_SECONDS = 0.1
 
 class Invocation:
     scheduler: Scheduler
+    quotas: Quotas
     execution: Record
     """The EXECUTION operation. Like the scheduler, it exists once history is loaded."""
 
@@ -96,6 +98,7 @@ class Invocation:
             return
         self.execution = self.history.loaded()
         self.scheduler = Scheduler(self, self.execution.start_ms)
+        self.quotas = Quotas(self)
         self.host.watch(self)
         make_trigger.set(make_source_trigger)
         if self.options.plugins and self.host.observed:

@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTHON313 ?= python3.13
+BENCH := $(VENV)/bench
 PYTHON314 ?= python3.14
 VALIDATOR := $(VENV)/conformance
 SAM_VENV ?= $(VENV)-sam
 
-.PHONY: conformance demo drill package test lint format check
+.PHONY: bench conformance demo drill package test lint format check
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +52,26 @@ $(VALIDATOR)/.ready: tests/conformance/requirements.txt
 
 conformance: $(VALIDATOR)/.ready $(VENV)/.ready
 	$(VALIDATOR)/bin/python tests/conformance/run.py --python $(BIN)/python $(ARGS)
+
+$(BENCH)/uv/.ready:
+	@$(PYTHON313) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 13))' 2>/dev/null || { \
+		echo "The benchmark needs Python 3.13, and '$(PYTHON313)' is missing or another version." \
+			"Install it, or run: make bench PYTHON313=/path/to/python3.13" >&2; exit 1; }
+	$(PYTHON313) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	touch $@
+
+BENCH_INSTALL := $(BENCH)/uv/bin/uv pip install --quiet --compile-bytecode
+
+$(BENCH)/%/.ready: benchmarks/requirements/%.txt benchmarks/requirements/ours.txt $(BENCH)/uv/.ready
+	$(BENCH)/uv/bin/python -m venv --clear --without-pip $(@D)
+	$(BENCH_INSTALL) --python $(@D) --requirement $<
+	touch $@
+
+# Each run installs a copy of the working tree, so that edits made meanwhile do not disturb it.
+bench: $(BENCH)/ours/.ready $(BENCH)/official/.ready $(BENCH)/fork/.ready
+	@$(BENCH_INSTALL) --python $(BENCH)/ours --reinstall-package durable-execution .
+	@$(BENCH)/ours/bin/python -m benchmarks --environments $(BENCH) $(ARGS)
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

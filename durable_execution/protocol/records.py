@@ -34,7 +34,10 @@ _DETAILS = {
     "EXECUTION": "ExecutionDetails",
 }
 _NO_DETAILS: dict[str, Any] = {}
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_SHORT_PAYLOAD = 256
+_SHORT_UPDATE_BYTES = 6 * _SHORT_PAYLOAD + 1500
+"""A character takes at most 6 bytes, and the rest holds the longest ids, name and options. 200 fit in a batch."""
 
 EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECONDS: Final = 1
@@ -103,14 +106,20 @@ class Record:
         return None if due is None else to_ms(due, self._unit)
 
 
-def encode_update(update: dict[str, Any]) -> bytes:
+def _to_json(value: dict[str, Any]) -> bytes:
     # A lone surrogate becomes its JSON escape.
-    return _encode(update).encode("utf-8", "backslashreplace")
+    return _encode(value).encode("utf-8", "backslashreplace")
 
 
-def checkpoint_request(checkpoint_token: str, client_token: str, updates: list[bytes]) -> bytes:
-    head = encode_update({"CheckpointToken": checkpoint_token, "ClientToken": client_token})
-    return b'%s,"Updates":[%s]}' % (head[:-1], b",".join(updates))
+def size_bound(update: dict[str, Any]) -> int:
+    """At least the bytes that an update adds to a request. Only a large one is encoded to find out."""
+    if "Error" in update or len(update.get("Payload", "")) > _SHORT_PAYLOAD:
+        return len(_to_json(update)) + 1
+    return _SHORT_UPDATE_BYTES
+
+
+def checkpoint_request(checkpoint_token: str, client_token: str, updates: list[dict[str, Any]]) -> bytes:
+    return _to_json({"CheckpointToken": checkpoint_token, "ClientToken": client_token, "Updates": updates})
 
 
 def wire_name(name: str | None) -> str | None:

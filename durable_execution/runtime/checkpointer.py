@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..protocol.limits import BATCH_BYTES, BATCH_UPDATES
-from ..protocol.records import SECONDS, Record, checkpoint_request, encode_update
+from ..protocol.records import SECONDS, Record, checkpoint_request, size_bound
 from ..protocol.transport import Reaction, ServiceError
 from ..retry import draw_between
 
@@ -29,9 +30,8 @@ _ENVELOPE_BYTES = 4096
 class _Entry(NamedTuple):
     """Updates that must share a batch."""
 
-    updates: list[bytes]
+    updates: Sequence[dict[str, Any]]
     size: int
-    id: str
     stored: Callable[[], None] | None = None
     operation: Operation | None = None
     optional: bool = False
@@ -46,11 +46,14 @@ class Checkpointer:
         self._host = invocation.host
         self._history = invocation.history
         self._token = self._history.first_token
+        self._client, self._calls = os.urandom(16).hex(), itertools.count()
         self._queue: deque[_Entry] = deque()
         self._urgent = 0
         """How many queued entries somebody waits for."""
         self._call_wanted = False
-        self._start_timer: asyncio.TimerHandle | None = None
+        self._starts_due: float | None = None
+        self._timer_set = False
+        """One timer serves a run of quick steps: it is never cancelled, and sets itself again if it rings early."""
         self._sending: asyncio.Task[None] | None = None
         self.closed = False
         self.last_reply = self._host.monotonic()
@@ -67,21 +70,21 @@ class Checkpointer:
         self, updates: Sequence[dict[str, Any]], stored: Callable[[], None], operation: Operation | None = None
     ) -> None:
         """Sends as soon as possible. `operation` is the one that the updates may complete."""
-        encoded = [encode_update(update) for update in updates]
-        self._queue.append(_Entry(encoded, sum(map(len, encoded)), updates[-1]["Id"], stored, operation))
+        self._queue.append(_Entry(updates, sum(map(size_bound, updates)), stored, operation))
         self._urgent += 1
         self.send_if_due()
 
     def write_soon(self, update: dict[str, Any]) -> None:
-        encoded = encode_update(update)
-        self._queue.append(_Entry([encoded], len(encoded), update["Id"]))
-        if self._start_timer is None:
-            self._start_timer = self._loop.after(START_DELAY, self._start_timer_fired)
+        self._queue.append(_Entry((update,), size_bound(update)))
+        if self._starts_due is None:
+            self._starts_due = self._host.monotonic() + START_DELAY
+            if not self._timer_set:
+                self._timer_set = True
+                self._loop.after(START_DELAY, self._start_timer_fired)
 
     def write_optional(self, update: dict[str, Any]) -> None:
         """For an update that the service may refuse. It is batched only with its like, so it sinks nothing else."""
-        encoded = encode_update(update)
-        self._queue.append(_Entry([encoded], len(encoded), update["Id"], optional=True))
+        self._queue.append(_Entry((update,), size_bound(update), optional=True))
         self.call()
 
     def call(self) -> None:
@@ -108,8 +111,14 @@ class Checkpointer:
             await self._sending
 
     def _start_timer_fired(self) -> None:
-        self._start_timer = None
-        if self._invocation.termination.reason is None:
+        self._timer_set = False
+        if self._starts_due is None or self._invocation.termination.reason is not None:
+            return
+        if (left := self._starts_due - self._host.monotonic()) > _TICK / 2:
+            self._timer_set = True
+            self._loop.after(left, self._start_timer_fired)
+        else:
+            self._starts_due = None
             self.flush_starts()
 
     async def _send(self) -> None:
@@ -141,22 +150,20 @@ class Checkpointer:
         while queue:
             entry = queue[0]
             count += len(entry.updates)
-            size += entry.size + 2
+            size += entry.size
             if batch and (count > BATCH_UPDATES or size > BATCH_BYTES or entry.optional != batch[0].optional):
                 break
             batch.append(queue.popleft())
             self._urgent -= entry.stored is not None
         if not queue:
             self._call_wanted = False
-            if self._start_timer is not None:
-                self._start_timer.cancel()
-                self._start_timer = None
+            self._starts_due = None
         return batch
 
     async def _exchange(self, batch: list[_Entry]) -> None:
         updates = [update for entry in batch for update in entry.updates]
         # A retry repeats these bytes, so that the service recognises a call whose reply was lost.
-        request = checkpoint_request(self._token, os.urandom(16).hex(), updates)
+        request = checkpoint_request(self._token, f"{self._client}-{next(self._calls)}", updates)
         try:
             reply = await self._call(partial(self._host.transport.checkpoint, self._history.arn, request))
         except ServiceError as error:
@@ -187,7 +194,7 @@ class Checkpointer:
                 operation.advance()
         for entry in batch:
             if entry.stored is not None:
-                if entry.operation is not None and entry.id not in changed:
+                if entry.operation is not None and entry.updates[-1]["Id"] not in changed:
                     # Going on would run the operation again. The next invocation is given the whole state.
                     raise ServiceError(0, "IncompleteReply", f"The reply left out the {entry.operation}.")
                 entry.stored()

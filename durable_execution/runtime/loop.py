@@ -44,6 +44,11 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
     So bodies and I/O never interleave with workflow code, and an empty queue is the scheduler's moment to act.
     """
 
+    # The base class's own state, used directly on the path that every step takes.
+    _ready: deque[asyncio.Handle]
+    _closed: bool
+    _debug: bool
+
     def __init__(self, host: Host, driver: Driver) -> None:
         self.workflow_thread: int | None = None
         """The loop's thread while it runs workflow code, else None."""
@@ -58,14 +63,15 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
         self._io = host.selector(self)
         self._outside = self.outside_copy()
         super().__init__(self._io)
+        self._pump_handle = asyncio.Handle(self._guarded, (self._pump,), self, self._outside)
 
     # What the runtime uses. It may be called from within workflow code, but is never taken for it.
 
     def poke(self) -> None:
         """Makes sure that the driver gets an idle moment."""
-        if not self._pump_due and not self.is_closed():
+        if not self._pump_due and not self._closed:
             self._pump_due = True
-            super().call_soon(self._guarded, self._pump, context=self._outside)
+            self._ready.append(self._pump_handle)
 
     def defer(self, callback: Callable[[], object]) -> None:
         """Like `call_soon`, from any thread. Does nothing once the loop is closed."""
@@ -131,9 +137,12 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
-        if (SCOPE.get() if context is None else context.get(SCOPE)) is None:
-            return super().call_soon(callback, *args, context=context)
         handle = asyncio.Handle(callback, args, self, context)
+        if (SCOPE.get() if context is None else context.get(SCOPE)) is None:
+            if self._debug or self._closed:  # for asyncio's own checks
+                return super().call_soon(callback, *args, context=context)
+            self._ready.append(handle)
+            return handle
         self._workflow.append(handle)
         if not self._pump_due:
             self.poke()

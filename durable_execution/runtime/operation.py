@@ -39,6 +39,7 @@ class Operation:
     settled = False
     cancelled = False
     ignored_cancellation = False
+    _wire_name: str | None = None
     _busy = 0
     _announced = False
     _completed = False
@@ -269,8 +270,8 @@ class Operation:
 
     def update(self, action: str, **fields: Any) -> dict[str, Any]:
         update = {"Id": self.id, "Type": self.type, "SubType": self.subtype, "Action": action, **fields}
-        if name := wire_name(self.name):
-            update["Name"] = name
+        if self.name:
+            update["Name"] = self._wire_name = self._wire_name or wire_name(self.name)
         if (parent := self.frame.owner) is not None:
             parent.announce()
             update["ParentId"] = parent.id

@@ -36,9 +36,11 @@ class Quotas:
         """Call before history takes these records in."""
         known = self._invocation.history.records
         operations, size = _usage(changed.values())
-        counted_operations, counted_size = _usage([known[key] for key in changed if key in known])
-        self._operations += operations - counted_operations
-        self._bytes += size - counted_size
+        if earlier := changed.keys() & known.keys():
+            counted_operations, counted_size = _usage([known[key] for key in earlier])
+            operations, size = operations - counted_operations, size - counted_size
+        self._operations += operations
+        self._bytes += size
         self._review()
 
     def _review(self) -> None:

@@ -53,7 +53,7 @@ class Suspender:
 
     def review(self) -> None:
         invocation = self._invocation
-        if invocation.checkpointer.busy:
+        if invocation.checkpointer.busy or (invocation.bodies.running and not self._pending):
             return
         now = self._host.monotonic()
         if (until := self._held_until(now)) > now:

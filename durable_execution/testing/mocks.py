@@ -88,7 +88,7 @@ class Mocks:
         self._names: dict[str, str | None] = {}
 
     def wrap_body(self, operation: Operation, body: Body) -> Body:
-        if (name := wire_name(given_name(operation))) is None or (mock := self.steps.get(name)) is None:
+        if not self.steps or (mock := self.steps.get(wire_name(given_name(operation)))) is None:
             return body
         function = _noting(
             _as_function(mock._take()), lambda *args: mock.calls.append(args[step_context_in(args) + 2 :])

@@ -24,6 +24,9 @@ from .clock import MICROSECONDS
 from .virtual_time import SandboxThread, VirtualSelector
 from .world import Sandbox, World
 
+_encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
+
 Json = dict[str, Any]
 Interceptor = Callable[[Json, Callable[[], Json]], Json]
 """Stands between a checkpoint request and the service. Its second argument passes the request on."""
@@ -154,7 +157,7 @@ class FunctionCall(Sandbox, Host):
                 raise self._killed
             with self._world.lock:
                 reply = request()
-                self._world.drive()  # an invoke's target starts now
+                self._world.after_call()
         except Killed as killed:
             self._die(killed)
             raise
@@ -163,7 +166,7 @@ class FunctionCall(Sandbox, Host):
         return reply
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
-        decoded = json.loads(request)
+        decoded = _decode(request.decode())[0]
 
         def send(remaining: int) -> Json:
             if remaining:
@@ -239,5 +242,5 @@ class _NoWorkflow:
 
 
 def _over_the_wire(value: Any) -> Json:
-    copy: Json = json.loads(json.dumps(value))
+    copy: Json = _decode(_encode(value))[0]
     return copy

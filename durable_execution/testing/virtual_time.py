@@ -49,6 +49,8 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
             blocking_sleep.set(self._sleep)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0 and len(self.get_map()) == 1:  # the loop's own pipe, which only serves to wake it
+            return []
         events = super().select(0)
         if events or timeout == 0:
             return events

@@ -120,6 +120,13 @@ class World:
         """Call before acting from outside: on the real service that could not share a timestamp with the last act."""
         self.clock.move_to(self.clock.now() + 1000)
 
+    def after_call(self) -> None:
+        """Starts what a call to the service led to, such as an invoke's target."""
+        if self.clock.real:
+            self.drive()
+        elif not self.closed:  # a virtual clock has not moved, so nothing else can have fallen due
+            self._dispatch()
+
     def block(self, sandbox: Sandbox, seconds: float | None, *, working: bool) -> bool:
         """A sandbox has nothing to run for `seconds`. Returns whether it really has to wait."""
         with self.lock:
@@ -169,7 +176,7 @@ class World:
         now = self.clock.now()
         for sandbox in self.sandboxes:
             if sandbox.state is not State.RUNNING and sandbox.loop is not None:
-                posted = sandbox.loop._ready  # type: ignore[attr-defined]  # by another thread, a moment ago
+                posted = sandbox.loop._ready  # by another thread, a moment ago
                 if posted or (sandbox.until is not None and sandbox.until <= now):
                     sandbox.state = State.RUNNING
                     if sandbox is not caller:

@@ -9,7 +9,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError, ParamValidationError
 
-from durable_execution.protocol import failures, limits
+from durable_execution.protocol import attempts, failures, limits
 from durable_execution.protocol.transport import ServiceError
 
 
@@ -50,6 +50,10 @@ def check_client(client: Any) -> None:
 
 
 def _call(method: Callable[..., dict[str, Any]], **parameters: object) -> dict[str, Any]:
+    return attempts.within_limit(lambda: _exchange(method, parameters))
+
+
+def _exchange(method: Callable[..., dict[str, Any]], parameters: dict[str, object]) -> dict[str, Any]:
     try:
         response = method(**parameters)
     except ClientError as error:

@@ -6,7 +6,8 @@ from botocore.exceptions import NoCredentialsError, NoRegionError
 
 from durable_execution.protocol.transport import ServiceError
 
-_EXPIRED_CODES = frozenset({"ExpiredToken", "ExpiredTokenException", "RequestExpired", "RequestTimeTooSkewed"})
+EXPIRED_CREDENTIALS = frozenset({"ExpiredToken", "ExpiredTokenException"})
+_EXPIRED_CODES = EXPIRED_CREDENTIALS | {"RequestExpired", "RequestTimeTooSkewed"}
 _EXPIRED_SIGNATURE_MESSAGES = ("Signature expired", "Signature not yet current")
 
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from durable_execution.protocol import settings
+from durable_execution.protocol import attempts, settings
 from durable_execution.protocol.settings import Credentials
-from durable_execution.protocol.transport import Transport
+from durable_execution.protocol.transport import ServiceError, Transport
 
 CONNECT_TIMEOUT = 5.0
 READ_TIMEOUT = 15.0
@@ -22,6 +22,8 @@ IDLE_SECONDS = 60.0
 """A connection can die unnoticed while the sandbox is frozen, and finding that out would take a whole read timeout."""
 CONNECTIONS = 64
 """How many are kept for reuse. Further concurrent calls open their own rather than wait."""
+
+_Send = Callable[[Transport], dict[str, Any]]
 
 _cache_lock = threading.Lock()
 
@@ -51,21 +53,43 @@ class _DefaultTransport:
         self._last_used = 0.0
 
     def checkpoint(self, execution_arn: str, request: bytes) -> dict[str, Any]:
-        return self._ready().checkpoint(execution_arn, request)
+        return self._call(lambda transport: transport.checkpoint(execution_arn, request))
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> dict[str, Any]:
-        return self._ready().get_state(execution_arn, checkpoint_token, marker)
+        return self._call(lambda transport: transport.get_state(execution_arn, checkpoint_token, marker))
 
-    def _ready(self) -> Transport:
+    def _call(self, send: _Send) -> dict[str, Any]:
+        if credentials := settings.environment_credentials():
+            return self._send(send, credentials)
+        # Other credentials may have to be fetched first, which takes as long as their provider likes.
+        return attempts.within_limit(lambda: self._send(send, None))
+
+    def _send(self, send: _Send, credentials: Credentials | None) -> dict[str, Any]:
+        route = self._ready(credentials)
+        try:
+            return send(route.transport)
+        except ServiceError as error:
+            if error.status == 0:
+                self._distrust(route, error)
+            raise
+
+    def _distrust(self, route: _Route, error: ServiceError) -> None:
+        from durable_execution.protocol.failures import EXPIRED_CREDENTIALS
+
         with self._lock:
-            credentials = settings.environment_credentials()
+            route.drop_connections()  # whatever killed one has probably killed the idle ones too
+            if error.code in EXPIRED_CREDENTIALS and self._route is route and self._credentials is None:
+                self._route = None  # a provider would go on offering them until the time that it was told
+
+    def _ready(self, credentials: Credentials | None) -> _Route:
+        with self._lock:
             now = time.time()  # the monotonic clock need not count the time spent in a snapshot
             if self._route is None or credentials != self._credentials:
                 self._route, self._credentials = _open_route(credentials), credentials
             elif now - self._last_used > IDLE_SECONDS:
                 self._route.drop_connections()
             self._last_used = now
-            return self._route.transport
+            return self._route
 
 
 def _open_route(credentials: Credentials | None) -> _Route:

@@ -21,6 +21,9 @@ from durable_execution.testing import LocalRunner
 
 from ..plugins.stories import ONCE_MORE, cancelled_soon, endless, eventful, failing, flaky, patient, stubborn
 
+# The X-Ray SDK opens it on import and never closes it, so a fixture would miss runs that only collect this file.
+xray_recorder.emitter._socket.close()
+
 
 async def run(workflow, plugin, **options):
     return await LocalRunner(durable_execution(workflow, plugins=[plugin], **options)).run()
@@ -191,7 +194,6 @@ TRACE_HEADER = f"Root=1-5759e988-bd862e3fe1be46a994272793;Parent={LAMBDA_SEGMENT
 @pytest.fixture
 def xray(monkeypatch):
     monkeypatch.setenv("_X_AMZN_TRACE_ID", TRACE_HEADER + "1")
-    xray_recorder.emitter._socket.close()  # the X-Ray SDK opens it on import, and never closes it
     monkeypatch.setattr(xray_recorder, "emitter", emitter := Emitter())
     monkeypatch.setattr(xray_recorder, "context", LambdaContext())
     monkeypatch.setattr(Tracer, "_config", dict(Tracer._default_config))

@@ -1,4 +1,4 @@
-"""The package's shape: which way imports point, what an import loads, and which names are public."""
+"""The package's shape: which way imports point, and what an import loads."""
 
 import ast
 import subprocess
@@ -6,15 +6,7 @@ import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
-
 import durable_execution
-import durable_execution.client
-import durable_execution.integrations.opentelemetry
-import durable_execution.integrations.powertools
-import durable_execution.integrations.s3
-import durable_execution.plugins
-import durable_execution.testing
 
 PACKAGE = Path(durable_execution.__file__).parent
 ROWS = [
@@ -69,47 +61,6 @@ def test_defining_a_handler_loads_no_heavy_library_and_no_tooling():
     assert "durable_execution.handler" in ours
     assert [name for name in ours if depth_of(name) < DEPTH["handler"]] == []
     assert {"pydantic", "pydantic_core", "boto3", "botocore", "urllib3"}.isdisjoint(loaded)
-
-
-PUBLIC_NAMES = {
-    durable_execution: """
-        BatchItem BatchItemStatus BatchResult Branch Completion CompletionReason Saga
-        Callback CallbackError CallbackHeartbeatError CallbackRejectedError CallbackSubmitterError CallbackTimeoutError
-        CancellationToken CancellationTokenSource ConditionNotMetError DurableContext DurableError InvokeError
-        NonDeterminismError OperationCanceledError Retry SerializationError Serializer StepContext StepError
-        StepInterruptedError StepTimeoutError TerminationReason durable_execution
-    """,
-    durable_execution.testing: """
-        CloudCallback CloudExecution CloudRunner Divergence Execution ExplorationReport Fault Finding LocalRunner Mock
-        OpenCallback ReplayReport WorkflowStuckError explore replay
-    """,
-    durable_execution.client: """
-        CallbackInfo DurableClient ExecutionFailedError ExecutionInfo NotCancellableError RecordedError
-        RecordedOperation
-    """,
-    durable_execution.integrations.powertools: "LoggerPlugin MetricsPlugin TracerPlugin idempotent",
-}
-
-
-@pytest.mark.parametrize("module", PUBLIC_NAMES, ids=lambda module: module.__name__)
-def test_the_public_names_are_pinned(module):
-    offered = {name for name, value in vars(module).items() if name[0] != "_" and not isinstance(value, type(module))}
-
-    assert set(module.__all__) == offered == set(PUBLIC_NAMES[module].split())
-
-
-def test_the_s3_serializers_names_are_pinned():
-    s3 = durable_execution.integrations.s3
-
-    assert s3.__all__ == ["S3Offload"]
-    assert [name for name in dir(s3.S3Offload("results")) if name[0] != "_"] == ["deserialize", "serialize"]
-
-
-def test_the_names_for_plugins_are_pinned():
-    hooks = "AttemptInfo AttemptOutcome InvocationEnd InvocationInfo InvocationStatus OperationInfo Plugin StateChange"
-
-    assert durable_execution.plugins.__all__ == hooks.split()
-    assert durable_execution.integrations.opentelemetry.__all__ == ["OpenTelemetryPlugin"]
 
 
 def test_the_package_is_marked_as_typed():

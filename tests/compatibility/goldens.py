@@ -1,0 +1,70 @@
+"""A release's folder of saved executions, and a local service on which to go on with one."""
+
+import importlib
+import json
+import re
+from pathlib import Path
+
+from durable_execution.client.state import operations_in, unanswered
+from durable_execution.serialization import UNDECLARED, external_codec
+from durable_execution.testing import Execution, LocalRunner
+
+HERE = Path(__file__).parent
+ANSWER = "go on"
+"""What each callback that was open is answered with."""
+
+
+def read(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def workflows_of(folder):
+    return importlib.import_module(f"{__package__}.{folder.name}.workflows")
+
+
+def bodies_in(output):
+    return sorted(re.findall(r"ran <(.*)>", output))
+
+
+def rewrite_rows(db, change):
+    db.create_function("changed", 1, change)
+    with db:
+        for table in ("executions", "operations", "events"):
+            db.execute(f"UPDATE {table} SET json = changed(json)")
+
+
+def open_callbacks(events):
+    waiting = unanswered(operations_in(events))
+    return [wire["CallbackDetails"]["CallbackId"] for wire, _ in waiting if wire["Type"] == "CALLBACK"]
+
+
+def outcome(description):
+    """What is pinned of a GetDurableExecution reply."""
+    if description["Status"] == "SUCCEEDED":
+        return {"result": json.loads(description["Result"])}
+    error = description.get("Error", {})
+    return {description["Status"].lower(): [error.get("ErrorType"), error.get("ErrorMessage")]}
+
+
+class Stage(LocalRunner):
+    """A runner whose one execution has a chosen function, id and start time. It is not invoked until awaited."""
+
+    def __init__(self, workflows, function, name, execution_id, started_at):
+        handler = workflows.FUNCTIONS[function]
+        super().__init__(handler, workflows.FUNCTIONS)
+        self.service, self.clock = self._world.service, self._world.clock
+        self.clock.origin = round(started_at * 1000) * 1000
+        self.arn = self.service.start_execution(
+            f"{function}:$LATEST", json.dumps(name), name=name, execution_id=execution_id, synchronous=False
+        )
+        self._executions[self.arn] = handler, function, None
+        self.execution = Execution(self._world, self.arn, external_codec(UNDECLARED, None), cancellable=True)
+
+    async def finish(self):
+        self._world.tick()
+        for callback_id in open_callbacks(self.execution.history):
+            self.service.succeed_callback(callback_id, ANSWER)
+        if self.execution.status == "PAUSED":
+            self.service.resume(self.arn)
+        await self.execution.wait()
+        return outcome(self.service.describe(self.arn))

@@ -40,7 +40,7 @@ class Node:
     def inside(self, ctx, label):
         """The start of a context's body: it shares nothing with its caller but tokens."""
         path = f"{self.path}/{label}"
-        return self.child(label, ctx=ctx, trace=self.world.new_trace(path), token=None)
+        return self.child(label, ctx=ctx, trace=self.world.traces.begin(path), token=None)
 
     def see(self, *what):
         if self.ctx._invocation.termination.reason is None:

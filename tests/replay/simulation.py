@@ -5,7 +5,6 @@ For a long run: python -m tests.replay.simulation COUNT [FIRST_SEED]
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import math
 import random
@@ -17,6 +16,7 @@ from durable_execution.testing import LocalRunner, OpenCallback
 from durable_execution.testing.sandbox import Killed
 
 from . import programs
+from .traces import Traces
 
 TICK = 0.25
 """The resolution of timestamps during the rough phase."""
@@ -42,7 +42,7 @@ class Simulation:
         self.live = live = random.Random(seed)
         self.outside = self.new_outside_source()
         self.counts = Counter()
-        self.traces = {}
+        self.traces = Traces()
         self.problems = []
         self.finished = set()
         self.rough_seconds = live.choice((0, 0, 0, 3, 6, 20))
@@ -64,7 +64,7 @@ class Simulation:
         return CancellationTokenSource()
 
     async def workflow(self, event, ctx):
-        node = programs.Node(self, ctx, "", 4, self.new_trace(""))
+        node = programs.Node(self, ctx, "", 4, self.traces.begin(""))
         async with ctx.shield():
             holder = asyncio.create_task(ctx.step(self.hold_open))
         try:
@@ -122,11 +122,6 @@ class Simulation:
         if name in self.finished:
             self.problems.append(f"{name} ran again after it had finished")
 
-    def new_trace(self, context):
-        trace = []
-        self.traces.setdefault(context, []).append(trace)
-        return trace
-
     async def run(self):
         self.execution = execution = await self.runner.start()
         while execution.status == "RUNNING" and self.seconds() < 30:
@@ -164,11 +159,7 @@ class Simulation:
             error = event.get("InvocationCompletedDetails", {}).get("Error", {}).get("Payload")
             if error and error["ErrorType"] not in ("Runtime.ExitError", "InvocationRetry"):
                 self.problems.append(f"an invocation raised {error}")
-        for context, traces in self.traces.items():
-            for earlier, later in itertools.pairwise(traces):
-                if later[: len(earlier)] != earlier:
-                    at = next(i for i, entry in enumerate(earlier) if later[i : i + 1] != [entry])
-                    self.problems.append(f"context {context!r} saw {earlier[at]}, and on replay {later[at : at + 1]}")
+        self.problems += self.traces.divergences()
 
 
 @contextlib.contextmanager

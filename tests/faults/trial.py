@@ -1,0 +1,168 @@
+"""Runs one schedule on the local runner, standing between the workflow and the service."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import random
+from collections import Counter, deque
+from unittest.mock import patch
+
+from durable_execution.protocol.transport import ServiceError
+from durable_execution.runtime.host import HOST_ATTRIBUTE
+from durable_execution.runtime.termination import InvocationRetry
+from durable_execution.testing import LocalRunner
+from durable_execution.testing.sandbox import Killed
+
+from .referee import Breach, Referee
+from .schedules import CHECKPOINT, GET_STATE, KINDS, POLL, WITHHELD, can_strike
+
+FUNCTION_SECONDS = 300
+EXECUTION_SECONDS = 30 * 86_400
+MOST_CALLS = 2000
+REAL_SECONDS = 60
+
+
+class Trial:
+    def __init__(self, subject, schedule):
+        self.subject = subject = subject.begin()
+        self.calls = []
+        self.struck = Counter()
+        self.outcome = None
+        self.referee = Referee(lambda: self._service.execution(self._host.arn).operations)
+        self._faults = dict(schedule.faults)
+        self._mishaps = deque()
+        self._callbacks = set()
+        self._withheld = False
+
+        self._draw = draw = random.Random(f"service {schedule.seed}")
+        self._runner = LocalRunner(
+            self._watched(subject.handler),
+            subject.targets,
+            function_timeout=FUNCTION_SECONDS,
+            latency=draw.choice((0, 0, 0.02)),
+        )
+        self._runner._execution_id = f"seed-{schedule.seed}"
+        self._world = self._runner._world
+        self._service = self._world.service
+        self._service.page_size = draw.choice((2, 1000, 1000) if subject.deterministic else (4, 1000, 1000, 1000))
+        self._service.first_page_size = draw.choice((1, None, None))
+        self._service.max_failed_invocations = 20  # a mixture of faults may use up the usual five
+
+    async def run(self):
+        with patch.object(random.SystemRandom, "random", self._draw.random):  # the jitter of retries
+            return await self._run()
+
+    async def _run(self):
+        report = self.referee.report
+        execution = self._runner._create(self.subject.payload)
+        try:
+            async with asyncio.timeout(REAL_SECONDS), self._runner:
+                for seconds, act in self.subject.acts(execution):
+                    await self._world.run_until(execution._ended, seconds=seconds)
+                    await act()
+                await self._world.run_until(execution._ended, seconds=EXECUTION_SECONDS)
+                ended = execution._ended()
+        except TimeoutError:
+            report(Breach.HUNG, f"it took over {REAL_SECONDS} s of real time")
+            return self
+        for divergence in self.subject.divergences():
+            report(Breach.DIVERGED, divergence)
+        if not ended:
+            report(Breach.HUNG, f"it is still {execution.status}")
+            return self
+        self.outcome = self.subject.outcome(execution)
+        if not self.subject.expects(self.outcome):
+            report(Breach.OUTCOME, f"{self.outcome!r:.500}")
+        return self
+
+    def _watched(self, handler):
+        @functools.wraps(handler)
+        def invoke(event, context):
+            self._host = host = getattr(context, HOST_ATTRIBUTE)
+            host.transport, host.on_operation, host.body_for = self, self.referee.on_operation, self.referee.watch_body
+            self._withheld, raised = False, None
+            try:
+                return handler(event, context)
+            except Exception as error:
+                raised = error
+                raise
+            finally:
+                with self._world.lock:
+                    self._on_invocation_end(raised)
+
+        return invoke
+
+    def _on_invocation_end(self, error):
+        if self._host.monotonic() >= FUNCTION_SECONDS:
+            self.referee.report(Breach.HUNG, "an invocation ran until the function's timeout")
+        elif error is not None and not isinstance(error, Killed | InvocationRetry):
+            self.referee.report(Breach.OUTCOME, f"an invocation raised {error!r}")
+        self.referee.on_invocation_end(cut_off=self._withheld or (error is not None and bool(self.struck)))
+        if self._service.status(self._host.arn) in ("PAUSING", "PAUSED"):
+            self._later(1, self._service.resume, self._host.arn)
+
+    # The transport, as the runtime sees it.
+
+    def checkpoint(self, arn, request):
+        decoded = json.loads(request)
+        updates = decoded["Updates"]
+        self.referee.on_request(updates)
+
+        def send():
+            reply = self._host.checkpoint(arn, request)
+            self._withheld |= "CheckpointToken" not in reply
+            self.referee.on_stored(updates, decoded["ClientToken"])
+            for update in updates:
+                if update.get("SubType") == "Callback" and update["Id"] not in self._callbacks:
+                    self._plan_answer(arn, update["Id"])
+            return reply
+
+        # A wait may have ended just before its cancel arrives.
+        refusable = bool(updates) and all(
+            (update["Type"], update["Action"]) == ("WAIT", "CANCEL") for update in updates
+        )
+        return self._call(CHECKPOINT if updates else POLL, send, refusable=refusable)
+
+    def get_state(self, arn, token, marker):
+        return self._call(GET_STATE, lambda: self._host.get_state(arn, token, marker))
+
+    def _call(self, call, send, *, refusable=False):
+        kind = self._faults.get(len(self.calls))
+        self.calls.append(call)
+        if len(self.calls) > MOST_CALLS:
+            self.referee.report(Breach.HUNG, f"it made over {MOST_CALLS} calls")
+            self._service.stop(self._host.arn)
+        if kind is not None and can_strike(kind, call):
+            self.struck[kind, call] += 1
+            self._mishaps += KINDS[kind]
+            if kind == WITHHELD and self._service.status(self._host.arn) == "RUNNING":
+                self._service.pause(self._host.arn)
+        mishap = self._mishaps.popleft() if self._mishaps else None
+        if mishap is None or mishap.stored:
+            try:
+                reply = send()
+            except ServiceError as refusal:
+                if not refusable:
+                    self.referee.report(Breach.REFUSED, f"{call}: {refusal}")
+                raise
+        if mishap is not None:
+            raise mishap.error()
+        return reply
+
+    def _plan_answer(self, arn, operation_id):
+        self._callbacks.add(operation_id)
+        if (answer := self.subject.answer()) is not None:
+            seconds, rejected, text = answer
+            wire = next(wire for wire in self._service.operations(arn) if wire["Id"] == operation_id)
+            send = self._service.fail_callback if rejected else self._service.succeed_callback
+            self._later(
+                seconds, send, wire["CallbackDetails"]["CallbackId"], {"ErrorMessage": text} if rejected else text
+            )
+
+    def _later(self, seconds, action, *args):
+        def act():
+            with contextlib.suppress(ServiceError):  # the callback has timed out, or the execution has ended
+                action(*args)
+
+        self._world.later(seconds, act)

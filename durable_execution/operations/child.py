@@ -41,6 +41,7 @@ class ChildContext(StoredOperation):
     """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
     _cancelled_tasks: Sequence[WorkflowTask] = ()
+    _token_fired = False
     _rebuilt = False
 
     def __init__(
@@ -150,6 +151,10 @@ class ChildContext(StoredOperation):
         assert self.inside is not None
         self._body_ended = True
         self._bodys_token.unlink()
+        self._token_fired = bool(self._bodys_token.seen.fired)
+        # The order of deliveries keeps every context until the invocation ends, so keep little.
+        self.inside.task = None
+        del self._bodys_token, self._body
         value, error = outcome_of(task)
         if self.invocation.termination.reason is not None or (error is not None and self.invocation.is_fatal(error)):
             return
@@ -171,7 +176,7 @@ class ChildContext(StoredOperation):
 
     def _was_cancelled(self, error: BaseException) -> bool:
         assert self.inside is not None
-        if not self._bodys_token.seen.fired:
+        if not self._token_fired:
             return False
         if is_cancellation(error):
             return True
@@ -212,7 +217,7 @@ class ChildContext(StoredOperation):
         if (payload := self.payload) is None:
             self.write(self.update("FAIL", Error=self._error))
             return
-        if self._bodys_token.seen.fired:
+        if self._token_fired:
             self.invocation.count_ignored_cancellation(self)
         self.offload(payload, self._succeed, self._fail_to_store)
 

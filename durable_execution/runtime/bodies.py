@@ -177,6 +177,7 @@ class Attempt:
                 self._end(Returned(value))
         finally:
             self._loop.other_tasks.discard(self._task)
+            del self._task, self._context  # both lead back here, and a cycle would wait for the garbage collector
 
     def _begin(self) -> None:
         self.token.raise_if_cancelled()

@@ -256,6 +256,7 @@ class Operation:
     def wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
+        self._waiter = None
 
     # Writing.
 

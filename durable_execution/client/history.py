@@ -72,9 +72,21 @@ def _events(document: Any) -> list[Event]:
             raise HistoryError(f"{fault}, so this is not one whole history. {_SAVE_AGAIN}")
     if events[0]["EventType"] != "ExecutionStarted":
         raise HistoryError(f"The first event is not ExecutionStarted. {_SAVE_AGAIN}")
-    if any(event["EventType"].startswith(_OPERATIONS) and event["Id"] == events[0].get("Id") for event in events):
-        raise HistoryError(f"An operation has the execution's own Id. {_SAVE_AGAIN}")
+    _check_identities(events)
     return events
+
+
+def _check_identities(events: list[Event]) -> None:
+    own_id = events[0].get("Id", "execution")
+    kinds: dict[str, str] = {}
+    for event in events[1:]:
+        if event["EventType"] == "ExecutionStarted":
+            raise HistoryError(f"Event {event['EventId']} starts a second execution. {_SAVE_AGAIN}")
+        if kind := next(filter(event["EventType"].startswith, _OPERATIONS), None):
+            if event["Id"] == own_id:
+                raise HistoryError(f"An operation has the execution's own Id. {_SAVE_AGAIN}")
+            if kinds.setdefault(event["Id"], kind) != kind:
+                raise HistoryError(f"Event {event['EventId']} has the Id of another type of operation. {_SAVE_AGAIN}")
 
 
 def _event(given: Any, place: int) -> Event:
@@ -106,6 +118,8 @@ def _member(key: str, value: Any, depth: int) -> Any:
         expected = list
     if not isinstance(value, expected) or not depth:
         raise ValueError(f"its {key[:40]} has the wrong form")
+    if expected is int and not 0 <= value <= _LATEST_SECONDS:
+        raise ValueError(f"its {key} is negative or too large")
     if not isinstance(value, Mapping):
         return value
     if not isinstance(value.get("Payload"), (Mapping if key == "Error" else str) | None):

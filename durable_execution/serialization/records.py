@@ -20,11 +20,16 @@ def is_model(cls: type) -> bool:
 
 
 def is_dataclass(cls: type) -> bool:
-    return hasattr(cls, "__dataclass_fields__")
+    return _defines(cls, "__dataclass_fields__")
 
 
 def is_namedtuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+    return issubclass(cls, tuple) and _defines(cls, "_fields")
+
+
+def _defines(cls: type, name: str) -> bool:
+    # Not hasattr(): a payload can name any class, and its metaclass may have a __getattr__.
+    return any(name in vars(base) for base in cls.__mro__)
 
 
 def dataclass_fields(value: Any) -> dict[str, Any]:

@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+# zoneinfo looks for a package inside tzdata for each part of a name.
+_ZONE_CHARACTERS = 128
+
 
 def zone_key(moment: Any) -> str | None:
     """The IANA name of a datetime's or time's zone, if it has one."""
@@ -26,6 +29,8 @@ def _read_moment(kind: str, text: str) -> Any:
     for suffix in suffixes:
         if suffix == "fold":
             moment = moment.replace(fold=1)
+        elif len(suffix) > _ZONE_CHARACTERS:
+            raise ValueError("the time zone's name is too long")
         else:
             from zoneinfo import ZoneInfo
 

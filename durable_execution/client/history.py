@@ -118,7 +118,7 @@ def _member(key: str, value: Any, depth: int) -> Any:
         expected = list
     if not isinstance(value, expected) or not depth:
         raise ValueError(f"its {key[:40]} has the wrong form")
-    if expected is int and not 0 <= value <= _LATEST_SECONDS:
+    if expected is int and isinstance(value, int) and not 0 <= value <= _LATEST_SECONDS:
         raise ValueError(f"its {key} is negative or too large")
     if not isinstance(value, Mapping):
         return value

@@ -5,21 +5,22 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Final, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Final, TypedDict, Unpack, overload
 
 from .cancellation import CancellationToken, running_loop
 from .context import DurableContext
 from .durations import Duration, to_seconds
 from .operations.arguments import check_body, check_serializer
 from .operations.execution import HandlerRun
-from .plugins import Plugin
 from .protocol.transport import Transport
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
-from .runtime.observers import check_plugins
 from .runtime.options import Options
 from .serialization import Serializer, declared_type, external_codec
+
+if TYPE_CHECKING:
+    from .plugins import Plugin
 
 Workflow = Callable[[Any, DurableContext], Awaitable[Any]]
 LambdaHandler = Callable[[Any, Any], dict[str, Any]]
@@ -74,7 +75,7 @@ def durable_execution(
         deadline_margin=None if deadline_margin is None else to_seconds(deadline_margin, "deadline_margin="),
         serializer=check_serializer(serializer),
         log_replays=log_replays,
-        plugins=check_plugins(plugins),
+        plugins=_checked(plugins),
     )
     transport: Transport | None = None
     if client is not None:
@@ -83,6 +84,14 @@ def durable_execution(
         transport = BotoTransport(client)
     decorate = functools.partial(_make_handler, options, transport)
     return decorate if workflow is None else decorate(workflow)
+
+
+def _checked(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
+    if plugins == ():
+        return ()
+    from .runtime.observers import check_plugins  # it takes milliseconds to load
+
+    return check_plugins(plugins)
 
 
 def _make_handler(options: Options, transport: Transport | None, workflow: Workflow) -> LambdaHandler:

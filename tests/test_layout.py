@@ -60,7 +60,7 @@ def test_defining_a_handler_loads_no_heavy_library_and_no_tooling():
 
     assert "durable_execution.handler" in ours
     assert [name for name in ours if depth_of(name) < DEPTH["handler"]] == []
-    assert {"pydantic", "pydantic_core", "boto3", "botocore", "urllib3"}.isdisjoint(loaded)
+    assert {"pydantic", "pydantic_core", "boto3", "botocore", "urllib3", "durable_execution.plugins"}.isdisjoint(loaded)
 
 
 def test_the_package_is_marked_as_typed():

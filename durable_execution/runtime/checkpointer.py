@@ -25,6 +25,7 @@ RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8)
 _TICK = 0.001
 """The resolution of the service's timestamps."""
 _ENVELOPE_BYTES = 4096
+_GATHERING_TURNS = 8
 
 
 class _Entry(NamedTuple):
@@ -123,6 +124,8 @@ class Checkpointer:
 
     async def _send(self) -> None:
         try:
+            if self._invocation.bodies.running:
+                await self._await_company()
             batch = self._take_batch()
             # Two calls within one timestamp could swap their completions on replay, which takes an order record.
             pause = self.last_reply + _TICK - self._host.monotonic()
@@ -138,6 +141,13 @@ class Checkpointer:
         finally:
             self._sending = None
             self._loop.poke()
+
+    async def _await_company(self) -> None:
+        """Lets bodies that are ending at this moment join the batch, or they would wait a whole call for the next."""
+        for _ in range(_GATHERING_TURNS):
+            if self._urgent >= BATCH_UPDATES or not self._loop.has_work_due():
+                return
+            await asyncio.sleep(0)
 
     def _could_tie(self, batch: list[_Entry]) -> bool:
         could_tie = self._invocation.scheduler.could_tie

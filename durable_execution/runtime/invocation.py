@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from contextvars import Context
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..cancellation import CancellationToken, TerminationReason, is_cancellation, make_trigger, running_loop, unfold
 from ..errors import NonDeterminismError
@@ -24,7 +24,6 @@ from .history import History
 from .host import Host
 from .log import ExecutionLogger
 from .loop import WorkflowLoop
-from .observers import Observers
 from .operation import Operation
 from .options import Options
 from .quotas import Quotas
@@ -36,6 +35,9 @@ from .termination import InvocationRetry, Reply, TerminationManager, failure
 from .timers import Timers
 from .tokens import Link, make_source_trigger
 from .transfers import Transfers
+
+if TYPE_CHECKING:
+    from .observers import Observers
 
 _THREAD_HOLD_SECONDS = 1.0
 _LEFTOVER_SECONDS = 0.5
@@ -102,6 +104,8 @@ class Invocation:
         self.host.watch(self)
         make_trigger.set(make_source_trigger)
         if self.options.plugins and self.host.observed:
+            from .observers import Observers
+
             self.observers = Observers(self, self.options.plugins)
             self.observers.invocation_started()
         self._watch_deadline()

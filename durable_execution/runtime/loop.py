@@ -46,6 +46,7 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
 
     # The base class's own state, used directly on the path that every step takes.
     _ready: deque[asyncio.Handle]
+    _scheduled: list[asyncio.TimerHandle]
     _closed: bool
     _debug: bool
 
@@ -96,6 +97,9 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
     def run_in_workflow(self, handle: asyncio.Handle) -> None:
         self._workflow.append(handle)
         self.poke()
+
+    def has_work_due(self) -> bool:
+        return bool(self._ready) or (bool(self._scheduled) and self._scheduled[0].when() <= self._host.monotonic())
 
     def workflow_has_sockets(self) -> bool:
         return any(

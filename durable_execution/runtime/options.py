@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..plugins import Plugin
 from ..serialization import Serializer
+
+if TYPE_CHECKING:
+    from ..plugins import Plugin
 
 
 class Options(NamedTuple):

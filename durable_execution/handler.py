@@ -12,6 +12,7 @@ from .context import DurableContext
 from .durations import Duration, to_seconds
 from .operations.arguments import check_body, check_serializer
 from .operations.execution import HandlerRun
+from .protocol.attempts import TimedTransport
 from .protocol.transport import Transport
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
@@ -132,4 +133,4 @@ def _host(context: Any, transport: Transport | None) -> Host:
         from .protocol.http import default_transport
 
         transport = default_transport()
-    return Host(transport)
+    return Host(TimedTransport(transport, context))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import http.client
+import io
 import json
 import os
+import socket
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +16,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.httpsession import create_urllib3_context, get_cert_path
 
-from durable_execution.protocol import failures, limits
+from durable_execution.protocol import attempts, failures, limits
 from durable_execution.protocol.settings import Credentials, Endpoint
 from durable_execution.protocol.transport import ServiceError
 
@@ -28,6 +31,34 @@ class _Request(AWSRequest):  # type: ignore[misc]
         return data
 
 
+class _TimedReader(io.RawIOBase):
+    """Gives each read no more than what is left of the attempt."""
+
+    def __init__(self, raw: Any, sock: socket.socket) -> None:
+        self._raw = raw
+        self._sock = sock
+        self._read_timeout = sock.gettimeout() or attempts.ATTEMPT_SECONDS
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := attempts.seconds_left()) < self._read_timeout:
+            self._sock.settimeout(left)
+        count: int | None = self._raw.readinto(buffer)
+        return count
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        self.fp = io.BufferedReader(_TimedReader(self.fp.detach(), sock))  # type: ignore[assignment,unused-ignore]
+
+
 class DirectTransport:
     def __init__(
         self,
@@ -40,8 +71,9 @@ class DirectTransport:
     ) -> None:
         self._endpoint = endpoint
         self._credentials = credentials
+        self._connect_timeout = connect_timeout
+        self._read_timeout = read_timeout
         self._pool_options: dict[str, Any] = {
-            "timeout": urllib3.Timeout(connect=connect_timeout, read=read_timeout),
             "maxsize": connections,
             "retries": urllib3.Retry(False),
         }
@@ -68,12 +100,17 @@ class DirectTransport:
         old.close()
 
     def _new_pool(self) -> urllib3.HTTPConnectionPool:
-        return urllib3.connection_from_url(self._endpoint.url, **self._pool_options)
+        pool = urllib3.connection_from_url(self._endpoint.url, **self._pool_options)
+        pool.ConnectionCls = type("Connection", (pool.ConnectionCls,), {"response_class": _TimedResponse})
+        return pool
 
     def _call(self, method: str, target: str, body: bytes | None) -> dict[str, Any]:
         try:
             headers = self._headers(method, target, body)
-            response = self._pool.urlopen(method, target, body, headers, redirect=False, assert_same_host=False)
+            timeout = urllib3.Timeout(attempts.seconds_left(), self._connect_timeout, self._read_timeout)
+            response = self._pool.urlopen(
+                method, target, body, headers, redirect=False, assert_same_host=False, timeout=timeout
+            )
         except Exception as error:  # credential providers share no base class with urllib3's errors
             raise failures.unanswered(error) from error
         reply = _json_object(response.data)

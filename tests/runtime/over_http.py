@@ -2,7 +2,7 @@
 
 import json
 import time
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,6 +14,8 @@ from durable_execution import durable_execution
 from durable_execution.local.service import LocalService
 from durable_execution.protocol.transport import ServiceError
 from tests.protocol.server import Server, answer
+
+_session = cache(boto3.Session)  # loading the API model takes longer than most tests
 
 
 class Lambda:
@@ -71,7 +73,7 @@ def durable_fixture(request, aws):
     if request.param == "default transport":
         yield durable_execution
     else:
-        client = boto3.Session().client("lambda", config=Config(retries={"total_max_attempts": 1}))
+        client = _session().client("lambda", config=Config(retries={"total_max_attempts": 1}))
         yield partial(durable_execution, client=client)
         client.close()
 

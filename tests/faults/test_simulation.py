@@ -12,9 +12,10 @@ from .referee import Breach
 from .schedules import CALLS, KINDS, Schedule, can_strike
 from .simulation import Tally, is_random, main, seeds_of, simulate, subject_of
 
-AT_MOST_ONCE, PAGED, POLLING = 19, 123, 191
-"""Random workflows with an at-most-once step, with a history of several pages, and with a poll."""
-QUICK_SHARE = [AT_MOST_ONCE, PAGED, POLLING, seeds_of("cancellation.race_losers")[0], seeds_of("order.handler")[0]]
+AT_MOST_ONCE, PAGED = 19, 123
+"""Random workflows with an at-most-once step, and with a history of several pages."""
+QUICK_FUNCTIONS = ("cancellation.termination", "cancellation.race_losers", "order.handler")
+QUICK_SHARE = [AT_MOST_ONCE, PAGED, *(seeds_of(name)[0] for name in QUICK_FUNCTIONS)]
 
 
 async def test_no_fault_at_any_call_breaks_an_invariant():
@@ -62,7 +63,7 @@ def fail_when_cancelled(attempt):
 
 
 def leave_the_body_running(attempt, reason):
-    pass
+    attempt._cancelled = True
 
 
 BROKEN_RULES = {
@@ -100,4 +101,4 @@ def test_the_command_names_the_schedule_that_went_wrong(monkeypatch, capsys):
     monkeypatch.setattr(ServiceError, "reaction", Reaction.FAIL_EXECUTION)
 
     assert main(["1", "--first", str(seed)]) == 1
-    assert f"--only {seed},0:throttle (steps.basic): {Breach.OUTCOME}" in capsys.readouterr().out
+    assert f"--only {seed},0:throttle (steps.basic): {Breach.LOST}" in capsys.readouterr().out

@@ -57,12 +57,13 @@ class Trial:
         report = self.referee.report
         execution = self._runner._create(self.subject.payload)
         try:
-            async with asyncio.timeout(REAL_SECONDS), self._runner:
+            async with asyncio.timeout(REAL_SECONDS):
                 for seconds, act in self.subject.acts(execution):
                     await self._world.run_until(execution._ended, seconds=seconds)
                     await act()
                 await self._world.run_until(execution._ended, seconds=EXECUTION_SECONDS)
                 ended = execution._ended()
+                await self._runner.close()
         except TimeoutError:
             report(Breach.HUNG, f"it took over {REAL_SECONDS} s of real time")
             return self

@@ -1,13 +1,20 @@
-"""The README and the manual: examples run, links lead somewhere, and no page is left out."""
+"""The README and the manual: examples run, commands parse, links lead somewhere, and nothing is left out."""
 
 import asyncio
 import inspect
 import re
+import shlex
 import sys
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+
+import durable_execution
+from durable_execution.cli.common import CliError
+from durable_execution.cli.main import _parser
+from tests.cli.command import cli
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -32,6 +39,19 @@ def examples():
                 yield pytest.param(page, "\n" * line + code, id=f"{page.name}:{line}")
 
 
+def blocks(page, language):
+    return [fence[3] for fence in FENCE.finditer(read(page)) if fence[2] == language]
+
+
+def commands(page):
+    """The arguments of each `durable-execution` command in the page's shell examples."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
+    for line in re.findall(r"(?m)(?:^|\$\(|&& )durable-execution (.*)", script):
+        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        yield list(takewhile(lambda word: word not in {")", ">", "|", "&", "&&"}, words))
+
+
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", read(page)))
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -49,6 +69,59 @@ def test_an_example_runs(page, source, monkeypatch):
             asyncio.run(test())
         elif name.startswith("test_"):
             test()
+
+
+def test_the_readmes_commands_work_on_its_example(tmp_path):
+    [source] = blocks(README, "python")
+    app = tmp_path / "app.py"
+    app.write_text(source, encoding="utf-8")
+    run, show, replay = commands(README)
+
+    ran, shown, replayed = (cli(*arguments, cwd=tmp_path) for arguments in (run, show, replay))
+
+    assert [done.returncode for done in (ran, shown, replayed)] == [0, 0, 0], (ran, shown, replayed)
+    assert ran.stdout == '"receipt-A-1"\n'
+    assert ran.stderr + ran.stdout in blocks(ROOT / "docs" / "cli.md", "text")
+    assert "receipt-A-1" in read(tmp_path / "order.html")
+    assert replayed.stdout.startswith("ok ")
+
+    app.write_text(source.replace("charge", "take_payment"), encoding="utf-8")
+    edited = cli(*replay, cwd=tmp_path)
+
+    assert (edited.returncode, edited.stdout.split()[0]) == (1, "DIVERGED")
+
+
+def test_the_commands_in_shell_examples_are_accepted():
+    shown = [(page.name, arguments) for page in PAGES for arguments in commands(page)]
+    refused = []
+    for page, arguments in shown:
+        try:
+            _parser(arguments).parse_args(arguments)
+        except CliError as error:
+            refused.append((page, arguments, str(error)))
+
+    assert refused == []
+    assert {"run", "serve", "start", "show", "replay"} <= {arguments[0] for _, arguments in shown}
+
+
+def test_the_manual_names_every_public_class_function_and_option():
+    surface = read(ROOT / "tests" / "compatibility" / "surface.txt")
+    public = re.findall(r"(?m)(?:^class |\bdef )([A-Za-z]\w*)", surface) + re.findall(r"--[\w-]+", surface)
+    named = set(re.findall(r"--[\w-]+|\w+", "\n".join(map(read, MANUAL))))
+
+    assert set(public) - named == set()
+
+
+def test_the_tree_of_errors_is_the_real_one():
+    [tree] = blocks(ROOT / "docs" / "values.md", "text")
+    path, drawn = [], {}
+    for indent, name in re.findall(r"(?m)^(\W*)(\w+)", tree):
+        path[len(indent) // 4 :] = [getattr(durable_execution, name)]
+        drawn[path[-1]] = path[-2] if indent else Exception
+
+    exported = (getattr(durable_execution, name) for name in durable_execution.__all__)
+    errors = [value for value in exported if isinstance(value, type) and issubclass(value, Exception)]
+    assert drawn == {error: next(b for b in error.__mro__[1:] if b in [*errors, Exception]) for error in errors}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import re
 import shlex
 import sys
@@ -14,14 +15,35 @@ import pytest
 import durable_execution
 from durable_execution.cli.common import CliError
 from durable_execution.cli.main import _parser
-from tests.cli.command import cli
+from durable_execution.client import DurableClient, ExecutionFailedError
+from durable_execution.testing import LocalRunner
+
+from .cli.command import cli
+from .integrations.s3_bucket import bucket_fixture  # noqa: F401
+from .serving.harness import Server
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+DOCS = ROOT / "docs"
+MANUAL = sorted(DOCS.glob("*.md"))
 PAGES = [README, *MANUAL]
 
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+
+SHOP = """
+from durable_execution import durable_execution
+
+@durable_execution(cancellable=True)
+async def checkout(order, ctx):
+    await ctx.wait_for_callback(lambda *_: None, name="approval")
+    return {"number": order["id"]}
+
+@durable_execution
+async def booking(seat, ctx):
+    answer = await ctx.wait_for_callback(lambda *_: None, name="confirm")
+    ctx.logger.info("Confirmed")
+    return answer
+"""
 
 
 def read(page):
@@ -57,18 +79,86 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(("page", "source"), list(examples()))
-def test_an_example_runs(page, source, monkeypatch):
-    module = ModuleType("docs_example")
-    monkeypatch.setitem(sys.modules, module.__name__, module)  # stored values and errors find their classes there
+@pytest.fixture
+def load(monkeypatch):
+    def load(page, source):
+        module = ModuleType("docs_example")
+        monkeypatch.setitem(sys.modules, module.__name__, module)  # stored values and errors find their classes there
+        exec(compile(source, str(page), "exec", dont_inherit=True), vars(module))
+        return module
 
-    exec(compile(source, str(page), "exec", dont_inherit=True), vars(module))
+    return load
+
+
+@pytest.fixture
+def example(load):
+    """Loads the page's one example that defines this function."""
+
+    def example(page, function):
+        [source] = [source for source in blocks(DOCS / page, "python") if f"def {function}(" in source]
+        return load(DOCS / page, source)
+
+    return example
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Serves the functions that the manual's examples call."""
+    folder = tmp_path_factory.mktemp("serve")
+    (folder / "shop.py").write_text(SHOP, encoding="utf-8")
+    settings = {"Runtime": "python3.13", "Timeout": 30, "AutoPublishAlias": "live"}
+    settings["DurableConfig"] = {"ExecutionTimeout": 600}
+    resources = {
+        name: {"Type": "AWS::Serverless::Function", "Properties": {"Handler": f"shop.{name}", **settings}}
+        for name in ("checkout", "booking")
+    }
+    (folder / "template.json").write_text(json.dumps({"Resources": resources}), encoding="utf-8")
+    with Server("--template", "template.json", cwd=folder) as server:
+        yield server
+
+
+@pytest.mark.parametrize(("page", "source"), list(examples()))
+def test_an_example_runs(page, source, load):
+    module = load(page, source)
 
     for name, test in list(vars(module).items()):
         if name.startswith("test_") and inspect.iscoroutinefunction(test):
             asyncio.run(test())
         elif name.startswith("test_"):
             test()
+
+
+def test_the_clients_example_places_an_order(example, server):
+    shown = example("client.md", "place")
+
+    receipt = shown.place(DurableClient(server.client()), shown.Order(id="A-1", cents=500))
+
+    assert receipt == shown.Receipt(number="A-1")
+
+
+async def test_the_cloud_runners_example_passes(example, server):
+    await example("testing.md", "confirm_a_booking").confirm_a_booking(server.url)
+
+
+def test_the_cancel_that_needs_only_boto3_cancels_once(example, server):
+    cancel = example("cancelling-executions.md", "cancel").cancel
+    client = DurableClient(server.client())
+    arn = client.start("checkout:live", {"id": "A-2"})
+    client.callbacks(arn, "approval", timeout=60)
+
+    assert [cancel(server.client(), arn, "withdrawn") for _ in range(2)] == [True, False]
+    with pytest.raises(ExecutionFailedError) as failure:
+        client.wait(arn, timeout=60)
+    assert (failure.value.execution.cancelled, failure.value.execution.error.message) == (True, "withdrawn")
+
+
+async def test_the_large_report_goes_through_s3(example, bucket):
+    bucket.admin.create_bucket(Bucket="acme-workflows")
+
+    execution = await LocalRunner(example("large-values.md", "build_report").handler).run()
+
+    assert execution.result == 1_000_000
+    assert bucket.admin.list_objects_v2(Bucket="acme-workflows", Prefix="reports/")["KeyCount"] == 1
 
 
 def test_the_readmes_commands_work_on_its_example(tmp_path):
@@ -81,7 +171,7 @@ def test_the_readmes_commands_work_on_its_example(tmp_path):
 
     assert [done.returncode for done in (ran, shown, replayed)] == [0, 0, 0], (ran, shown, replayed)
     assert ran.stdout == '"receipt-A-1"\n'
-    assert ran.stderr + ran.stdout in blocks(ROOT / "docs" / "cli.md", "text")
+    assert ran.stderr + ran.stdout in blocks(DOCS / "cli.md", "text")
     assert "receipt-A-1" in read(tmp_path / "order.html")
     assert replayed.stdout.startswith("ok ")
 
@@ -113,7 +203,7 @@ def test_the_manual_names_every_public_class_function_and_option():
 
 
 def test_the_tree_of_errors_is_the_real_one():
-    [tree] = blocks(ROOT / "docs" / "values.md", "text")
+    [tree] = blocks(DOCS / "values.md", "text")
     path, drawn = [], {}
     for indent, name in re.findall(r"(?m)^(\W*)(\w+)", tree):
         path[len(indent) // 4 :] = [getattr(durable_execution, name)]

@@ -29,7 +29,8 @@ def plan(updates: list[Update], stored: Mapping[str, Operation], arn: str, now: 
         elif update.action == "START" and update.type in ("STEP", "CONTEXT"):
             just_started.add(update.id)
         event = transitions.apply(update, staged.get(update.id) or stored.get(update.id), arn, now)
-        _check_ancestors(update, staged, stored)
+        if update.parent_id is not None:
+            _check_ancestors(update, staged, stored)
         assert event.operation is not None
         staged[update.id] = event.operation
         events.append(event)

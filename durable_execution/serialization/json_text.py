@@ -28,6 +28,8 @@ def escape_surrogates(text: str) -> str:
 
 
 def dump(tree: Any) -> str:
+    if tree is None or type(tree) is int:  # common results, for which setting up an encoder is most of the work
+        return "null" if tree is None else repr(tree)
     return escape_surrogates(_encode(tree))
 
 

@@ -93,6 +93,7 @@ class Invocation:
 
     async def _run(self, start_workflow: Callable[[Invocation], None]) -> None:
         termination = self.termination
+        self._watch_deadline()  # first, or a slow load would pass for a margin that leaves no time
         try:
             await self.checkpointer.load_history()
         except ServiceError as error:
@@ -108,7 +109,6 @@ class Invocation:
 
             self.observers = Observers(self, self.options.plugins)
             self.observers.invocation_started()
-        self._watch_deadline()
         if termination.reason is None:
             start_workflow(self)
         await termination.resolved

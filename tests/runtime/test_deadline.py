@@ -8,7 +8,7 @@ from durable_execution import CancellationToken, Retry, TerminationReason, durab
 from durable_execution.testing import LocalRunner
 
 from ..cancellation.stories import every_kind, logs, note, operate, running_kinds
-from .support import echo, invocation_errors, took
+from .support import echo, edit_events, invocation_errors, service, took
 
 
 def runner(workflow, margin=10, latency=0, **options):
@@ -196,3 +196,16 @@ async def test_a_margin_that_leaves_no_time_fails_the_execution(margin):
 def test_a_bad_margin_is_refused_at_decoration(margin):
     with pytest.raises((TypeError, ValueError), match="deadline_margin"):
         durable_execution(deadline_margin=margin)
+
+
+async def test_a_history_that_is_slow_to_load_costs_an_invocation_but_not_the_execution():
+    async def workflow(event, ctx):
+        await asyncio.gather(*(ctx.step(echo, index) for index in range(20)))
+        await ctx.wait(60)
+        return "done"
+
+    slow, page_sizes = runner(workflow, margin=30, latency=2), iter([1000, 1, 1000])
+    service(slow).first_page_size = 0
+    edit_events(slow, lambda event: setattr(service(slow), "page_size", next(page_sizes)))
+    execution = await slow.run()
+    assert (execution.status, endings(execution)) == ("SUCCEEDED", ["InvocationRetry"])

@@ -84,8 +84,11 @@ class Checkpointer:
                 self._loop.after(START_DELAY, self._start_timer_fired)
 
     def write_optional(self, update: dict[str, Any]) -> None:
-        """For an update that the service may refuse. It is batched only with its like, so it sinks nothing else."""
-        self._queue.append(_Entry((update,), size_bound(update), optional=True))
+        """For an update that the service may refuse. It is batched only with its like, so it sinks nothing else.
+
+        It goes to the front, where its like are, so all that it depends on must be stored already.
+        """
+        self._queue.appendleft(_Entry((update,), size_bound(update), optional=True))
         self.call()
 
     def call(self) -> None:

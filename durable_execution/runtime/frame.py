@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +73,12 @@ class Frame:
         """The time of the event that workflow code is reacting to, kept from running backwards."""
         self._now_ms = max(self._now_ms, self.invocation.scheduler.now_ms)
         return self._now_ms
+
+    def lineage(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.parent
 
     def is_within(self, other: Frame | None) -> bool:
         frame: Frame | None = self

@@ -20,21 +20,27 @@ class StaleWaits:
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
-        self._waits: dict[Frame, dict[Operation, None]] = {}
+        self._under: dict[Frame, dict[Operation, None]] = {}
+        """Each wait is listed for every frame around it, so that closing one of many contexts takes no search."""
 
     def add(self, wait: Operation) -> None:
         if wait.record is not None and wait.record.status == STARTED:
-            self._waits.setdefault(wait.frame, {})[wait] = None
+            for frame in wait.frame.lineage():
+                self._under.setdefault(frame, {})[wait] = None
 
     def cancel_under(self, frame: Frame) -> bool:
         """Call before `frame` closes or the invocation suspends. Returns whether there is anything to send."""
-        updates = []
+        if not (waits := list(self._under.get(frame, ()))):
+            return False
+        for wait in waits:
+            for around in wait.frame.lineage():
+                del self._under[around][wait]
         soon = self._invocation.host.epoch_ms() + _MARGIN_MS
-        for holder in [holder for holder in self._waits if holder.is_within(frame)]:
-            for wait in self._waits.pop(holder):
-                record = wait.record
-                if record and record.status == STARTED and (record.due_ms or 0) > soon and holder.writable() is holder:
-                    updates.append(wait.update("CANCEL"))
-        for update in updates:
-            self._invocation.checkpointer.write_optional(update)
-        return bool(updates)
+        wanted = [wait for wait in waits if _runs_past(wait, soon) and wait.frame.writable() is wait.frame]
+        for wait in reversed(wanted):  # each goes to the front of the queue
+            self._invocation.checkpointer.write_optional(wait.update("CANCEL"))
+        return bool(wanted)
+
+
+def _runs_past(wait: Operation, epoch_ms: int) -> bool:
+    return wait.record is not None and wait.record.status == STARTED and (wait.record.due_ms or 0) > epoch_ms

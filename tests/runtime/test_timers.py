@@ -236,6 +236,24 @@ async def test_a_beaten_timeout_is_cancelled_and_costs_no_invocation():
     assert (execution.result, execution.invocations) == ("done", 3)
 
 
+async def test_contexts_that_close_together_share_the_calls_that_cancel_their_waits():
+    async def item(ctx, token, index):
+        async with asyncio.timeout(DAY):
+            await ctx.wait(5)
+
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.map(range(50), item)
+
+    runner = LocalRunner(handler)
+    calls = watch(runner)
+    execution = await runner.run()
+
+    assert (execution.status, execution.invocations) == ("SUCCEEDED", 2)
+    sent = [[update["Action"] for update in call["Updates"]] for call in calls]
+    assert [actions for actions in sent if "CANCEL" in actions] == [["CANCEL"] * 50]
+
+
 async def test_a_refused_cancel_sinks_nothing():
     refused = []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -113,12 +113,19 @@ def listed(items: Iterable[T], call: str) -> list[T]:
             f"{call} got more than {EXECUTION_OPERATIONS:,} items, the most operations that an execution may have. "
             "Handle the items in chunks, or share them among executions with ctx.invoke()."
         )
-    if isinstance(items, set | frozenset):  # the order of a set differs from one process to the next
-        try:
-            found.sort()
-        except TypeError:
-            raise TypeError(f"{call} got a set that cannot be sorted into a fixed order. Pass a list.") from None
+    # The order of a set differs from one process to the next.
+    if isinstance(items, set | frozenset) and not _sort_fully(found):
+        raise TypeError(f"{call} got a set that cannot be sorted into a fixed order. Pass a list.")
     return found
+
+
+def _sort_fully(items: list[Any]) -> bool:
+    try:
+        items.sort()
+        # Frozensets and NaN sort without an error, but stay in whatever order they came.
+        return all(earlier < later for earlier, later in pairwise(items))
+    except TypeError:
+        return False
 
 
 def check_plain_function(function: object, parameters: tuple[str, ...], what: str) -> None:

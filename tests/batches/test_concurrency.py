@@ -87,6 +87,13 @@ async def test_any_iterable_will_do_and_a_set_is_sorted(items):
     assert result.results == [1, 8, 16]
 
 
+@pytest.mark.parametrize("items", [{1, "a"}, {frozenset("a"), frozenset("b")}], ids=["no order", "a partial order"])
+async def test_a_set_that_sorting_cannot_fix_is_refused(items):
+    error = (await run(lambda ctx: ctx.map(items, echo))).error
+
+    assert (error.type, "Pass a list" in error.message) == ("TypeError", True)
+
+
 async def test_the_items_are_read_at_the_call():
     async def workflow(ctx):
         items = [1, 2]

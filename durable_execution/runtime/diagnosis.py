@@ -1,4 +1,4 @@
-"""Errors that explain why a workflow cannot go on."""
+"""Explains why a workflow cannot go on."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DurableError
+from ..protocol.limits import EXECUTION_OPERATIONS
 from .tasks import WorkflowTask
 
 if TYPE_CHECKING:
     from .invocation import Invocation
+    from .operation import Operation
 
 LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SHOWN = 5
@@ -32,6 +34,25 @@ def busy_loop_error(invocation: Invocation) -> DeadlockError:
         f"Workflow code is looping without ever waiting, so no operation can start or finish. {_awaited(invocation)} "
         "Await the task instead of polling with asyncio.sleep(0), and do not retry after OperationCanceledError."
     )
+
+
+class RefusalStreak:
+    """Catches a loop that answers each `OperationCanceledError` with another call, long before `SPIN_LIMIT` would."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._length = self._sequence = self._delivered = 0
+
+    def note(self, operation: Operation) -> None:
+        """Call with each outcome that has no record."""
+        invocation = self._invocation
+        delivered = len(invocation.scheduler.order.delivered)
+        # Calls that were made earlier are only being unwound, however many they are.
+        in_answer = operation.cancelled and operation.sequence > self._sequence and delivered == self._delivered
+        self._length = self._length + 1 if in_answer else 1
+        self._sequence, self._delivered = next(invocation.sequence), delivered
+        if self._length > EXECUTION_OPERATIONS:  # more than could have run under any token
+            invocation.fault(busy_loop_error(invocation))
 
 
 def _awaited(invocation: Invocation) -> str:

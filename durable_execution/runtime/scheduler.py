@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from .diagnosis import RefusalStreak
 from .notes import write_note
 from .ordering import ORDER_SUBTYPE, DeliveryOrder, Key
 from .scope import digest, sort_key
@@ -36,6 +37,7 @@ class Scheduler:
         self._after_cancellations: deque[Callable[[], None]] = deque()
         self._completed: list[tuple[Key, int, Operation]] = []
         self._fresh: deque[Callable[[], None]] = deque()
+        self._refusals = RefusalStreak(invocation)
 
     def complete(self, operation: Operation, end_ms: int, *, live: bool) -> None:
         """Queues an outcome that history holds. `live` means that it arrived after the operation was requested."""
@@ -77,6 +79,7 @@ class Scheduler:
             operation = heapq.heappop(self._unrecorded)[2]
             if not operation.settled:
                 operation.deliver_unrecorded()
+                self._refusals.note(operation)
         elif self._after_cancellations:
             self._after_cancellations.popleft()()
         elif self._completed:

@@ -140,20 +140,36 @@ async def test_swallowing_the_error_starts_no_further_unshielded_work():
     assert [operation.name for operation in execution.operations] == ["cancel-request", "first", "last"]
 
 
-async def test_a_loop_that_retries_after_every_error_is_failed_and_told_why(monkeypatch):
-    monkeypatch.setattr("durable_execution.runtime.loop.SPIN_LIMIT", 1000)  # the real one takes seconds to reach
+async def test_a_loop_that_retries_after_every_error_is_failed_and_told_why():
+    tries = []
 
     async def forever(ctx):
         while True:
             try:
                 await ctx.wait(DAY)
             except Exception:
-                continue
+                tries.append(True)
 
     execution = await cancelled(cancellable(forever))
 
     assert execution.error.type == "DeadlockError"
     assert "do not retry after OperationCanceledError" in execution.error.message
+    assert len(tries) == 30_000
+    assert "forever (test_from_outside.py" in execution.error.message
+
+
+async def test_calls_that_were_all_made_before_being_refused_are_no_loop(monkeypatch):
+    monkeypatch.setattr("durable_execution.runtime.diagnosis.EXECUTION_OPERATIONS", 10)
+
+    async def queued(ctx):
+        await ctx.token.wait()
+        calls = [ctx.wait(DAY) for _ in range(20)]
+        for call in calls:
+            with pytest.raises(OperationCanceledError):
+                await call
+        return "unwound"
+
+    assert (await cancelled(cancellable(queued))).result == "unwound"
 
 
 async def test_a_step_that_outlasts_the_cancel_keeps_its_result_and_is_the_last():

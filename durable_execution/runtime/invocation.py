@@ -61,6 +61,8 @@ class Invocation:
         """The requested operations whose records can still change."""
         self.recorded_failures: dict[int, Exception] = {}
         """The errors raised from history, by identity."""
+        self.outside_links: set[Link] = set()
+        """Those that listen to a token from outside, which may live on and must not keep the invocation in memory."""
         self.thread_jobs = 0
         self.open_cleanups = 0
         """How many sagas and shields workflow code is inside."""
@@ -85,6 +87,8 @@ class Invocation:
         finally:
             self.termination.resolve(TerminationReason.WORKFLOW_FAULT, {})  # after SystemExit in workflow code
             teardown.close_stubborn_tasks(loop)
+            for link in list(self.outside_links):
+                link.forget_outside_tokens()
             loop.close()
             self.host.close()
         if isinstance(self.termination.ending, BaseException):

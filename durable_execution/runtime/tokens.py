@@ -82,6 +82,7 @@ class Link(Trigger):
             self._note = self.token.note = CancelNote(position, self)
             self._note.request()
             for token in self._linked:
+                invocation.outside_links.add(self)
                 token._signal.listen(self._note.ask)
 
     def cancel(self, reason: str | None) -> None:
@@ -105,6 +106,7 @@ class Link(Trigger):
 
     def forget_outside_tokens(self) -> None:
         if self._note is not None:
+            self.token.invocation.outside_links.discard(self)
             for token in self._linked:
                 token._signal.forget(self._note.ask)
 

@@ -31,13 +31,15 @@ class Branch(Generic[T]):
     def __init__(
         self, body: Callable[..., Any], /, *args: Any, name: str | None = None, token: CancellationToken | None = None
     ) -> None:
-        self.body = body
-        self.args = args
-        self.name = name
-        self.token = token
+        self._body = body
+        self._args = args
+        self._name = name
+        self._token = token
 
 
 class CompletionReason(StrEnum):
+    """Why a batch ended."""
+
     ALL_COMPLETED = "ALL_COMPLETED"
     MIN_SUCCESSFUL_REACHED = "MIN_SUCCESSFUL_REACHED"
     FAILURE_TOLERANCE_EXCEEDED = "FAILURE_TOLERANCE_EXCEEDED"
@@ -80,6 +82,8 @@ def decide(rule: Completion, succeeded: int, failed: int, total: int) -> Complet
 
 
 class BatchItemStatus(StrEnum):
+    """How an item stood when its batch was decided."""
+
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
     CANCELLED = "CANCELLED"
@@ -90,6 +94,8 @@ class BatchItemStatus(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class BatchItem(Generic[T]):
+    """One branch's outcome. `result` is set only if it succeeded, and `error` only if it failed."""
+
     index: int
     name: str
     status: BatchItemStatus

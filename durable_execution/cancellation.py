@@ -99,6 +99,7 @@ class CancellationToken:
 
     @property
     def is_cancelled(self) -> bool:
+        """Whether the token has fired. Workflow code sees that at the same point on every replay."""
         return bool(self._view().fired)
 
     @property
@@ -198,6 +199,7 @@ class CancellationTokenSource:
 
     @property
     def token(self) -> CancellationToken:
+        """What to hand to the work that this source may cancel."""
         return self._trigger.token
 
     def cancel(self, reason: str | None = None) -> None:

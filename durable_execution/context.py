@@ -120,6 +120,7 @@ class DurableContext:
 
     @property
     def execution_arn(self) -> str:
+        """The execution's ARN, which is the same in every invocation."""
         return self._invocation.history.arn
 
     @property
@@ -423,11 +424,12 @@ class DurableContext:
         check_serializer(item_serializer, "item_serializer=")
         for index, given in enumerate(listed(branches, call)):
             branch = given if isinstance(given, Branch) else Branch(given)
-            check_body(branch.body, ("ctx", "token"), len(branch.args), call)
-            check_common(branch.name, branch.token)
-            label = branch.name or body_name(branch.body) or f"parallel-branch-{index}"
-            codec = self._codec(branch.body, result_type, item_serializer)
-            jobs.append(Job(label, _with_context(branch.body, branch.args), codec, branch.token))
+            body, args = branch._body, branch._args
+            check_body(body, ("ctx", "token"), len(args), call)
+            check_common(branch._name, branch._token)
+            label = branch._name or body_name(body) or f"parallel-branch-{index}"
+            codec = self._codec(body, result_type, item_serializer)
+            jobs.append(Job(label, _with_context(body, args), codec, branch._token))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         return Batch(self._scope(call, name, token), "Parallel", name, token, jobs, rules, whole).result()
 

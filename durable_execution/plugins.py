@@ -23,6 +23,8 @@ __all__ = [
 
 @dataclass(frozen=True, kw_only=True)
 class InvocationInfo:
+    """One invocation, and the execution that it belongs to."""
+
     execution_arn: str
     execution_id: str
     execution_started_at: datetime
@@ -36,6 +38,8 @@ class InvocationInfo:
 
 
 class InvocationStatus(StrEnum):
+    """What an invocation tells Lambda as it ends."""
+
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
     PENDING = "PENDING"
@@ -46,6 +50,8 @@ class InvocationStatus(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class InvocationEnd:
+    """How an invocation ended."""
+
     invocation: InvocationInfo
     status: InvocationStatus
     reason: TerminationReason
@@ -60,6 +66,8 @@ class InvocationEnd:
 
 @dataclass(frozen=True, kw_only=True)
 class OperationInfo:
+    """An operation, as it stood when the hook was called."""
+
     invocation: InvocationInfo = field(repr=False)
     id: str
     parent_id: str | None
@@ -87,6 +95,8 @@ class OperationInfo:
 
 
 class AttemptOutcome(StrEnum):
+    """How a body ended. A cancelled attempt records nothing and is not retried."""
+
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
     CANCELLED = "CANCELLED"

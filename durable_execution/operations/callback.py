@@ -26,6 +26,7 @@ class Callback(Generic[T]):
 
     def __init__(self, operation: CallbackOperation, callback_id: str, codec: Codec) -> None:
         self.id = callback_id
+        """The same on every replay. Whoever holds it and may call the service can answer."""
         self._operation = operation
         self._codec = codec
 

@@ -23,9 +23,11 @@ _EXTERNAL_FIX = "Send JSON that matches the declared type, or change that type."
 class Serializer(Protocol):
     """Turns values into text and back. The text may be anything, even empty, and is stored unchanged."""
 
-    def serialize(self, value: Any, /) -> str: ...
+    def serialize(self, value: Any, /) -> str:
+        """The text to store or send. What it raises becomes a `SerializationError`."""
 
-    def deserialize(self, text: str, /) -> Any: ...
+    def deserialize(self, text: str, /) -> Any:
+        """The value that the caller gets, on the first run as on every replay."""
 
 
 class Codec(Protocol):

@@ -23,6 +23,16 @@ class RawText:
         return text
 
 
+class NoResult:
+    """The serializer of undo steps and submitters. Nothing reads their results, so none may fail to be stored."""
+
+    def serialize(self, value: object) -> str:
+        return "null"
+
+    def deserialize(self, text: str) -> None:
+        return None
+
+
 def round_trip(operation: Operation, codec: Codec, value: Any) -> tuple[str, Any]:
     """The payload, and the value that a replay will read from it. The first run gets that value too."""
     try:

@@ -12,7 +12,7 @@ from ..retry import RetryPolicy
 from ..runtime.block import Block
 from ..runtime.log import ExecutionLogger
 from ..runtime.scope import Scope, require_scope
-from .outcomes import recorded
+from .outcomes import NoResult, recorded
 from .shield import Shield
 from .step import StepContext, plan_step
 
@@ -20,16 +20,6 @@ if TYPE_CHECKING:
     from ..runtime.invocation import Invocation
 
 Args = TypeVarTuple("Args")
-
-
-class _NoResult:
-    """Nothing reads an undo step's result, so one that cannot be stored must not fail it."""
-
-    def serialize(self, value: object) -> str:
-        return "null"
-
-    def deserialize(self, text: str) -> None:
-        return None
 
 
 class Saga:
@@ -74,7 +64,7 @@ class Saga:
                 retry=retry,
                 timeout=timeout,
                 at_most_once=at_most_once,
-                serializer=_NoResult(),
+                serializer=NoResult(),
             )
         )
 

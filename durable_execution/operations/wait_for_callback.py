@@ -10,21 +10,13 @@ from ..errors import CallbackSubmitterError, OperationCanceledError
 from ..retry import RetryPolicy
 from ..runtime.bodies import Body
 from ..runtime.scope import Scope, require_scope
-from ..serialization import Codec
+from ..serialization import UNDECLARED, Codec, stored_codec
 from .callback import CallbackOperation
 from .child import ChildContext
-from .outcomes import RawText, read_result, recorded
+from .outcomes import NoResult, RawText, read_result, recorded
 from .step import Step
 
-
-class _Nothing:
-    """A submitter's return value is of no use, so it is not stored and cannot fail the step."""
-
-    def encode(self, value: object) -> str:
-        return "null"
-
-    def decode(self, text: str) -> None:
-        return None
+_NO_RESULT = stored_codec(UNDECLARED, NoResult())
 
 
 def wait_for_callback(
@@ -43,7 +35,7 @@ def wait_for_callback(
         operation = CallbackOperation(inner, None, None, timeouts)
         operation.label = f"callback of the {context}"
         callback = await operation.create(RawText())
-        step = Step(inner, None, None, submitter, args, _Nothing(), retry, leading=(callback.id,))
+        step = Step(inner, None, None, submitter, args, _NO_RESULT, retry, leading=(callback.id,))
         step.label = f"submitter of the {context}"
         try:
             await step.result()

@@ -16,7 +16,7 @@ ROWS = [
     {"operations"},
     {"runtime"},
     {"protocol"},
-    {"batch", "cancellation", "durations", "errors", "retry", "serialization", "plugins"},
+    {"batch", "cancellation", "durations", "errors", "retry", "serialization", "plugins", "terminal"},
 ]
 DEPTH = {part: depth for depth, row in enumerate(ROWS) for part in row}
 

@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 from ..protocol.limits import PAYLOAD_BYTES
 from ..protocol.records import wire_name
-from .common import CliError, safe_text, tell
+from ..terminal import safe_text
+from .common import CliError, tell
 from .inputs import size_text, to_text
 
 _ANY = "*"
@@ -93,7 +94,7 @@ def callback_label(name: str | None) -> str:
 def _ask(name: str | None) -> Answer:
     label = callback_label(name)
     line = b""
-    if sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():  # else nobody would see the question
+    if sys.stdin.isatty() and sys.stderr.isatty():  # else nobody would see the question
         tell(f"The workflow waits for {label}. Type its answer, or /fail [MESSAGE], or /timeout.")
         print(f"{safe_text(name or 'callback')}> ", end="", file=sys.stderr, flush=True)
         line = sys.stdin.buffer.readline()

@@ -9,7 +9,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ..protocol.limits import PAYLOAD_BYTES
-from .common import OK, CliError, Subparsers, connect, print_json, safe_text, tell
+from ..terminal import safe_text
+from .common import OK, CliError, Subparsers, connect, print_json, tell
 from .inputs import read_file, size_text, to_text
 from .remote import add_arn_argument, add_remote_parser, report, seconds
 

@@ -7,6 +7,8 @@ import json
 import sys
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+from ..terminal import safe_text
+
 if TYPE_CHECKING:
     from ..client import DurableClient
     from ..client.history import Event
@@ -58,13 +60,6 @@ def load_history(source: str, args: argparse.Namespace) -> list[Event]:
         return read_history(connect(args).history(source) if source.startswith("arn:") else source)
     except HistoryError as error:
         raise CliError(str(error)) from None
-
-
-def safe_text(text: str) -> str:
-    """Escapes what a terminal would act on: controls, line breaks and changes of direction."""
-    if text.isprintable():
-        return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def tell(text: str) -> None:

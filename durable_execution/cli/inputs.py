@@ -6,10 +6,14 @@ import argparse
 import json
 import math
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ..errors import SerializationError
 from ..protocol.limits import KB, MB
 from .common import CliError
+
+if TYPE_CHECKING:
+    from ..client.arguments import JsonText
 
 
 def add_input_options(parser: argparse.ArgumentParser, limit: int) -> None:
@@ -18,14 +22,14 @@ def add_input_options(parser: argparse.ArgumentParser, limit: int) -> None:
     group.add_argument("--input-file", metavar="FILE", help="a file with the input as JSON, or - for stdin")
 
 
-def read_input(args: argparse.Namespace, limit: int) -> Any:
+def read_input(args: argparse.Namespace, limit: int) -> JsonText | None:
     if args.input_file is not None:
-        return parse_json(read_file(args.input_file, limit), f"The input in {_source(args.input_file)}")
+        return _checked_json(read_file(args.input_file, limit), f"The input in {_source(args.input_file)}")
     return None if args.input is None else parse_option(args.input, limit, "--input")
 
 
-def parse_option(text: str, limit: int, what: str) -> Any:
-    return parse_json(_within(os.fsencode(text), limit, what), what)
+def parse_option(text: str, limit: int, what: str) -> JsonText:
+    return _checked_json(_within(os.fsencode(text), limit, what), what)
 
 
 def read_file(path: str, limit: int) -> bytes:
@@ -44,9 +48,15 @@ def to_text(data: bytes, limit: int, what: str) -> str:
         raise CliError(f"{what} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
 
 
-def parse_json(data: bytes | str, what: str) -> Any:
+def _checked_json(data: bytes, what: str) -> JsonText:
+    from ..client.arguments import JsonText, to_json
+
     try:
-        return json.loads(data, parse_float=_finite, parse_constant=_finite)
+        text = data.decode(json.detect_encoding(data))
+        to_json(json.loads(text, parse_float=_finite, parse_constant=_finite))  # refuses what the client would
+        return JsonText(text.strip())
+    except SerializationError as error:
+        raise CliError(f"{what} cannot be used. {error}") from None
     except UnicodeDecodeError as error:
         raise CliError(f"{what} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
     except RecursionError:

@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from .common import OK, Subparsers, connect, print_json, safe_text, tell
+from ..terminal import safe_text
+from .common import OK, Subparsers, connect, print_json, tell
 from .outcome import summary
 from .remote import add_remote_parser
 

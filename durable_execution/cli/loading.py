@@ -12,8 +12,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO
 
-from ..handler import DURABLE_MARK
-from ..runtime.options import Options
 from .common import CliError
 
 HANDLER_HELP = "module:attribute, found from the current folder, or path/to/file.py:attribute"
@@ -102,4 +100,6 @@ def _import_failure(name: str, error: BaseException) -> str:
 
 
 def _is_durable(value: object) -> bool:
-    return callable(value) and isinstance(getattr(value, DURABLE_MARK, None), Options)
+    from ..testing.handlers import is_durable  # here, so that --help does not load the harness
+
+    return is_durable(value)

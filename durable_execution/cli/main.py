@@ -51,6 +51,7 @@ class _Version(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -69,6 +70,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(CliError(f"The output cannot be written: {error.strerror}. Free some space, or send it elsewhere."))
         _discard(sys.stdout)
         return BAD_INPUT
+
+
+def _fill_closed_streams() -> None:
+    """After `>&-`, Python's stream is None, and the next file to be opened would take its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):  # each takes the lowest that is free
+        if getattr(sys, name) is None:
+            os.set_inheritable(null := os.open(os.devnull, os.O_RDWR), True)
+            setattr(sys, name, os.fdopen(null, mode, encoding="utf-8", closefd=False))
 
 
 def _discard(*streams: TextIO) -> None:

@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json, safe_text
+from ..terminal import safe_text
+from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json
 
 if TYPE_CHECKING:
     from ..client import DurableClient, ExecutionInfo

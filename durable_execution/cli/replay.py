@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
-from .common import FAILED, OK, CliError, Subparsers, add_connection_options, complain, load_history, safe_text
+from ..terminal import safe_text
+from .common import FAILED, OK, CliError, Subparsers, add_connection_options, complain, load_history
 from .loading import HANDLER_HELP, claim_stdout, load_workflow
 from .service_errors import explain
 
@@ -80,8 +81,10 @@ def _fields(report: ReplayReport) -> dict[str, Any]:
 
 
 def _print(source: str, report: ReplayReport, out: TextIO) -> None:
+    from ..testing.replaying import report_lines
+
     if report:
         lines = [f"ok        {source}  (operations replayed: {report.replayed})"]
     else:
-        lines = [f"DIVERGED  {source}", *(f"  {line}" for line in report._lines())]
+        lines = [f"DIVERGED  {source}", *(f"  {line}" for line in report_lines(report))]
     print(*map(safe_text, lines), sep="\n", file=out, flush=True)

@@ -36,7 +36,8 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from .embedded import EmbeddedRunner
+    from ..testing.attended import AttendedRunner
+    from .embedded import run_to_end
 
     payload = read_input(args, REPLY_BYTES)
     results: dict[str, list[object]] = {}
@@ -47,10 +48,11 @@ def _run(args: argparse.Namespace) -> int:
 
     with claim_stdout() as out:
         handler = load_workflow(args.handler)
-        runner = EmbeddedRunner(handler, {name: load_function(spec) for name, spec in args.function}, quiet=args.quiet)
+        functions = {name: load_function(spec) for name, spec in args.function}
+        runner = AttendedRunner(handler, functions, None if args.quiet else tell)
         mocks = {name: runner.mock_invoke(name, *outcomes) for name, outcomes in results.items()}
         try:
-            outcome = runner.run_to_end(payload, answers.take)
+            outcome = run_to_end(runner, payload, answers.take)
         except BaseException:
             if file is not None and not file.existed and (events := runner.history):
                 file.save(events)

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import OK, CliError, Subparsers, safe_text, tell
+from ..terminal import safe_text
+from .common import OK, CliError, Subparsers, tell
 
 if TYPE_CHECKING:
     from ..local.serving.functions import Function

@@ -6,7 +6,8 @@ import argparse
 import sys
 
 from ..protocol.limits import ASYNC_PAYLOAD_BYTES
-from .common import OK, CliError, Subparsers, connect, print_json, safe_text, tell
+from ..terminal import safe_text
+from .common import OK, CliError, Subparsers, connect, print_json, tell
 from .inputs import add_input_options, read_input
 from .outcome import report_outcome
 from .remote import add_remote_parser, add_wait_options, wait_for_end

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -70,14 +71,25 @@ def aware(time: datetime) -> datetime:
     return time
 
 
+@dataclass(frozen=True)
+class JsonText:
+    """JSON to send as it is. Reading and writing it again would round its numbers."""
+
+    text: str
+
+
+def to_json(value: Any) -> str:
+    return value.text if isinstance(value, JsonText) else external_codec(UNDECLARED, None).encode(value)
+
+
 def execution_input(payload: Any) -> bytes:
-    return _within(external_codec(UNDECLARED, None).encode(payload), ASYNC_PAYLOAD_BYTES, "The input")
+    return _within(to_json(payload), ASYNC_PAYLOAD_BYTES, "The input")
 
 
 def answer(value: Any) -> bytes:
     """Text is sent as it is, None as an empty answer, and any other value as JSON."""
     if value is not None and not isinstance(value, str):
-        value = external_codec(UNDECLARED, None).encode(value)
+        value = to_json(value)
     return _within(value or "", PAYLOAD_BYTES, "The answer")
 
 

@@ -17,9 +17,9 @@ from ..protocol.records import CANCEL_REQUEST
 from ..serialization import UNDECLARED, external_codec
 from . import arguments
 from .calls import Calls, boto_client, error_code, is_outage
-from .errors import ArgumentError, ExecutionFailedError, NotCancellableError
+from .errors import NOT_CANCELLABLE, ArgumentError, ExecutionFailedError, NotCancellableError
 from .following import catch_up, has_ended, history_pages
-from .history import Event
+from .history import OPERATION_KINDS, Event
 from .info import OPEN_STATUSES, CallbackInfo, ExecutionInfo, execution_info, open_callbacks
 from .pacing import polls
 from .state import operations_in
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 _OUTAGE_SECONDS = 60
 _FIRST_EVENTS = 20
-_OPERATION_EVENTS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
 
 
 class DurableClient:
@@ -203,7 +202,7 @@ class DurableClient:
         """None if it is too early."""
         # The request is the first operation that a cancellable handler stores, so a long history is not read.
         events = (event for page in history_pages(self._call, arn, _FIRST_EVENTS) for event in page)
-        first = next((event for event in events if event["EventType"].startswith(_OPERATION_EVENTS)), None)
+        first = next((event for event in events if event["EventType"].startswith(OPERATION_KINDS)), None)
         if first is not None and first.get("SubType") == CANCEL_REQUEST:
             try:
                 self._send("success", first["CallbackStartedDetails"]["CallbackId"], Result=reason)
@@ -216,12 +215,14 @@ class DurableClient:
             return False
         if first is None:
             return None
-        raise NotCancellableError(
-            "Only a handler with @durable_execution(cancellable=True) can be cancelled, and this execution's is not "
-            "one. Use stop, which ends it with no cleanup."
-        )
+        raise NotCancellableError(NOT_CANCELLABLE)
 
     def stop(self, arn: str, reason: str | None = None) -> None:
         """Ends the execution at once, with no cleanup. `reason` becomes its error's message."""
         error = arguments.error_object(reason)
         self._call("stop_durable_execution", DurableExecutionArn=arguments.execution_arn(arn), Error=error or None)
+
+
+def calls_of(client: DurableClient) -> Calls:
+    """For `CloudRunner`, which also makes calls that the client does not offer."""
+    return client._call

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from ..protocol.limits import PAGE_ITEMS
 from .calls import Calls
-from .history import Event
+from .history import ENDINGS, Event
 
 _NEWS_ITEMS = 50
-_ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 
 
 def history_pages(calls: Calls, arn: str, items: int, *, newest_first: bool = False) -> Iterator[list[Event]]:
@@ -24,7 +23,7 @@ def history_pages(calls: Calls, arn: str, items: int, *, newest_first: bool = Fa
 
 
 def has_ended(events: list[Event]) -> bool:
-    return any(event["EventType"] in _ENDINGS for event in reversed(events))
+    return any(event["EventType"] in ENDINGS for event in reversed(events))
 
 
 def catch_up(calls: Calls, arn: str, known: list[Event]) -> list[Event]:

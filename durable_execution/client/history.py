@@ -16,9 +16,11 @@ HistorySource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[st
 
 HISTORY_BYTES = 256 * MB
 """An execution stores at most 100 MB, which JSON escapes and the events' own fields make larger."""
+OPERATION_KINDS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
+"""The type of an operation's event begins with one of these."""
+ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 
 _DEPTH = 8
-_OPERATIONS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
 _LATEST_SECONDS = 253_402_300_799
 _TEXT_FIELDS = frozenset(
     "Id ParentId Name SubType CallbackId FunctionName ErrorType ErrorMessage ErrorData RequestId".split()  # noqa: SIM905
@@ -82,7 +84,7 @@ def _check_identities(events: list[Event]) -> None:
     for event in events[1:]:
         if event["EventType"] == "ExecutionStarted":
             raise HistoryError(f"Event {event['EventId']} starts a second execution. {_SAVE_AGAIN}")
-        if kind := next(filter(event["EventType"].startswith, _OPERATIONS), None):
+        if kind := next(filter(event["EventType"].startswith, OPERATION_KINDS), None):
             if event["Id"] == own_id:
                 raise HistoryError(f"An operation has the execution's own Id. {_SAVE_AGAIN}")
             if kinds.setdefault(event["Id"], kind) != kind:
@@ -97,7 +99,7 @@ def _event(given: Any, place: int) -> Event:
         for key, kind in (("EventType", str), ("EventId", int), ("EventTimestamp", float)):
             if type(event.get(key)) is not kind:
                 raise ValueError(f"it has no valid {key}")
-        if event["EventType"].startswith(_OPERATIONS) and not event.get("Id"):
+        if event["EventType"].startswith(OPERATION_KINDS) and not event.get("Id"):
             raise ValueError("it has no Id")
     except (ValueError, OverflowError) as error:
         raise HistoryError(f"Entry {place} is not a history event: {error}.") from None

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..client import DurableClient
 from ..client.arguments import function_and_qualifier, function_of
 from ..client.calls import Calls, boto_client
+from ..client.client import calls_of
 from ..client.logs import log_lines, logs_endpoint
 from ..client.state import Wire
 from ..durations import Duration, to_seconds
@@ -98,7 +99,7 @@ class CloudRunner:
             return self._client
 
     def _read_logs(self, arn: str, started_at: float) -> list[Wire]:
-        beside = self._connect()._call.client
+        beside = calls_of(self._connect()).client
         with self._lock:
             self._logs_client = self._logs_client or boto_client(
                 "logs", endpoint_url=logs_endpoint(beside), profile=self._profile, region=beside.meta.region_name

@@ -14,6 +14,7 @@ from botocore.exceptions import ClientError
 
 from ..client import DurableClient
 from ..client.calls import error_code
+from ..client.client import calls_of
 from ..client.following import catch_up, has_ended
 from ..client.history import Event
 from ..client.info import OPEN_STATUSES, open_callbacks
@@ -54,7 +55,7 @@ class CloudExecution(InspectedExecution):
         read_logs: Callable[[str, float], list[Wire]],
     ) -> None:
         self._client = client
-        self._call = client._call
+        self._call = calls_of(client)
         self._timeout = timeout
         self._read_logs = read_logs
         self._description: Wire = {"Status": "RUNNING", "StartTimestamp": time.time()}

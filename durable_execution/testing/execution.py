@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
+from ..client.arguments import error_object
+from ..client.errors import NOT_CANCELLABLE, NotCancellableError
+from ..client.info import OPEN_STATUSES, open_callbacks
 from ..client.state import unanswered
 from ..durations import Duration, to_seconds
-from ..protocol.records import CANCEL_REQUEST, wire_name
+from ..protocol.records import CANCEL_REQUEST
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
 from ..serialization import Codec
-from .inspection import OPEN_STATUSES, InspectedExecution
+from .inspection import InspectedExecution
 from .mocks import callback_outcome
 from .world import WorkflowStuckError, World
 
@@ -60,8 +63,7 @@ class Execution(InspectedExecution):
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):
             wanted = "a callback" if name is None else f"the callback {name!r}"
-            known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
-            raise WorkflowStuckError(f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}.")
+            raise WorkflowStuckError(self._no_callback(wanted))
         return callbacks[0]
 
     async def cancel(self, reason: str | None = None) -> bool:
@@ -69,8 +71,8 @@ class Execution(InspectedExecution):
 
         A workflow that is busy learns of it at its next poll: follow with `wait()`.
         """
-        if not self._cancellable:
-            raise TypeError("Only a handler with @durable_execution(cancellable=True) can be cancelled. Or use stop().")
+        if not self._cancellable and self.status in OPEN_STATUSES:
+            raise NotCancellableError(NOT_CANCELLABLE)
         if reason is not None and not isinstance(reason, str):
             raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
         await self._world.run_until(lambda: self._ended() or self._cancel_request() is not None, explain=self._explain)
@@ -132,11 +134,7 @@ class Execution(InspectedExecution):
         return next((wire for wire in self._wire_operations() if wire.get("SubType") == CANCEL_REQUEST), None)
 
     def _open_callbacks(self, name: str | None) -> list[OpenCallback]:
-        return [
-            OpenCallback(self, wire["CallbackDetails"]["CallbackId"], label)
-            for wire, label in self._unanswered()
-            if wire.get("SubType") == "Callback" and (name is None or label == wire_name(name))
-        ]
+        return [OpenCallback(self, each.id, each.name) for each in open_callbacks(self._wire_operations(), name)]
 
     def _unanswered(self) -> list[tuple[dict[str, Any], str | None]]:
         return unanswered(self._wire_operations())
@@ -171,8 +169,7 @@ class OpenCallback:
         await self._execution._act(lambda: self._service.succeed_callback(self.id, text))
 
     async def fail(self, message: str | None = None, *, error_type: str | None = None, data: str | None = None) -> None:
-        given = {"ErrorMessage": message, "ErrorType": error_type, "ErrorData": data}
-        error = {key: value for key, value in given.items() if value is not None}
+        error = error_object(message, error_type, data)
         await self._execution._act(lambda: self._service.fail_callback(self.id, error))
 
     async def heartbeat(self) -> None:

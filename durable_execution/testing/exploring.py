@@ -23,8 +23,9 @@ from . import inspection
 from .clock import MICROSECONDS
 from .execution import Execution
 from .faults import Injection, crash
+from .handlers import Handler, require_durable
 from .mocks import given_name, step_context_in
-from .runner import Handler, LocalRunner, require_durable
+from .runner import LocalRunner
 from .sandbox import Json
 from .world import WorkflowStuckError
 

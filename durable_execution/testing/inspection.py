@@ -6,7 +6,6 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from ..client.info import OPEN_STATUSES as OPEN_STATUSES
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedError, RecordedOperation, moment, recorded_error, recorded_operation
 from ..protocol.records import to_ms, wire_name

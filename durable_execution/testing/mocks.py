@@ -8,15 +8,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..handler import DURABLE_MARK
+from ..client.arguments import to_json
+from ..client.state import unanswered
 from ..local.service import ChainedInvoke
 from ..operations.step import StepContext
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
 from ..runtime.bodies import Body
 from ..runtime.operation import Operation
-from ..runtime.options import Options
-from ..serialization import UNDECLARED, external_codec
+from .handlers import is_durable
 from .sandbox import Json
 from .world import World
 
@@ -70,6 +70,10 @@ def given_name(operation: Operation) -> str | None:
     return owner.name if owner is not None and owner.subtype == "WaitForCallback" else operation.name
 
 
+def _lends_its_name(wire: Json) -> bool:
+    return wire.get("SubType") == "WaitForCallback"
+
+
 def step_context_in(args: tuple[Any, ...]) -> int:
     return next(index for index, argument in enumerate(args) if isinstance(argument, StepContext))
 
@@ -87,6 +91,17 @@ class Mocks:
         self._world = world
         self._names: dict[str, str | None] = {}
 
+    def add_callback(self, name: str | None, mock: Mock, after: float) -> None:
+        self.callbacks[name] = mock, after
+        service, now = self._world.service, self._world.clock.epoch_seconds()
+        for arn in (execution.arn for execution in service.executions() if not execution.closed):
+            operations = service.operations(arn)
+            # A wait_for_callback may have started with no mock to note its name, and have its callback still to come.
+            self._names.update((wire["Id"], wire.get("Name")) for wire in operations if _lends_its_name(wire))
+            for wire, label in unanswered(operations):
+                if wire.get("SubType") == "Callback" and label == name:
+                    self._plan_answer(wire["CallbackDetails"]["CallbackId"], mock, wire["StartTimestamp"] + after - now)
+
     def wrap_body(self, operation: Operation, body: Body) -> Body:
         if not self.steps or (mock := self.steps.get(wire_name(given_name(operation)))) is None:
             return body
@@ -100,8 +115,7 @@ class Mocks:
             if name is not None and (mock := self.invokes.get(name)) is not None:
                 mock.calls.append(json.loads(invoke.payload or "null"))
                 function = _as_function(mock._take())
-                is_durable = isinstance(getattr(function, DURABLE_MARK, None), Options)
-                return function if is_durable else _noting(function, lambda *_: None)
+                return function if is_durable(function) else _noting(function, lambda *_: None)
         return None
 
     def __call__(self, request: Json, send: Callable[[], Json]) -> Json:
@@ -109,7 +123,7 @@ class Mocks:
             return send()
         opened = {}
         for update in request["Updates"]:
-            if update["Type"] == "CHAINED_INVOKE" or update.get("SubType") == "WaitForCallback":
+            if update["Type"] == "CHAINED_INVOKE" or _lends_its_name(update):
                 self._names[update["Id"]] = update.get("Name")
                 if update["Type"] == "CHAINED_INVOKE" and update.get("Name") in self.invokes:
                     self.mocked_functions.add(update["ChainedInvokeOptions"]["FunctionName"])
@@ -143,4 +157,4 @@ def callback_outcome(answer: Any) -> Any:
     """Text is sent as it is, None as an empty answer, and any other value as JSON."""
     if answer is None or isinstance(answer, str) or _is_error(answer):
         return answer
-    return external_codec(UNDECLARED, None).encode(answer)
+    return to_json(answer)

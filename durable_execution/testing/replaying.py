@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from ..cancellation import TerminationReason, is_cancellation
-from ..client.history import Event, HistoryError, HistorySource, read_history
+from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
 from ..operations.outcomes import recorded_failure_in
@@ -23,12 +23,11 @@ from ..runtime.host import Host
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation, describe
 from ..runtime.ordering import ORDER_SUBTYPE
-from .runner import Handler, require_durable
+from .handlers import Handler, require_durable
 from .sandbox import Json, LambdaContext
 
 Place = tuple[str, int]
 
-_ENDS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 _SHOWN = 10
 _HANDLE_RUN = asyncio.Handle._run.__code__
 
@@ -61,18 +60,19 @@ class ReplayReport:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> list[str]:
-        if self.divergence is None:
-            return [f"The code replays all {self.replayed} recorded operations."]
-        lines = [str(self.divergence)]
-        lines += [f"  never reached: {_describe(operation)}" for operation in self.unreached[:_SHOWN]]
-        if len(self.unreached) > _SHOWN:
-            lines.append(f"  and {len(self.unreached) - _SHOWN} more")
-        return lines
+        return "\n".join(report_lines(self))
 
     __repr__ = __str__
+
+
+def report_lines(report: ReplayReport) -> list[str]:
+    if report.divergence is None:
+        return [f"The code replays all {report.replayed} recorded operations."]
+    lines = [str(report.divergence)]
+    lines += [f"  never reached: {_describe(operation)}" for operation in report.unreached[:_SHOWN]]
+    if len(report.unreached) > _SHOWN:
+        lines.append(f"  and {len(report.unreached) - _SHOWN} more")
+    return lines
 
 
 async def replay(handler: Handler, history: HistorySource, *, deep: bool | None = None) -> ReplayReport:
@@ -90,7 +90,7 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
 def replay_events(handler: Handler, events: list[Event], deep: bool | None = None) -> ReplayReport:
     """Blocks, and needs a thread with no running loop. `events` come from `read_history`."""
     _require_data(events)
-    end = next((event for event in reversed(events) if event["EventType"] in _ENDS), None)
+    end = next((event for event in reversed(events) if event["EventType"] in ENDINGS), None)
     operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)
     host = _ReplayHost(_place_of(handler))
     execution = f"{events[0].get('Name', 'replay')}/{operations[0]['Id']}"
@@ -127,7 +127,11 @@ def _divergence(
         raised = asyncio.CancelledError() if invocation.root.task.cancelled() else invocation.root.task.exception()
         # An execution that is still open may be about to fail in the ordinary way.
         expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(invocation, raised))
-        if not expected or unreached or (end is not None and end["EventType"] in _ENDS[:2]):
+        if (
+            not expected
+            or unreached
+            or (end is not None and end["EventType"] in ("ExecutionSucceeded", "ExecutionFailed"))
+        ):
             message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
             return Divergence(message, *_raised_at(raised, host))
     # A handler that is no longer cancellable leaves an unanswered request behind, which does no harm.

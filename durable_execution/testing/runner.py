@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
 from ..batch import require_count
+from ..client.arguments import to_json
 from ..durations import Duration, to_seconds, whole_seconds
 from ..handler import DURABLE_MARK
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
-from ..runtime.options import Options
-from ..serialization import UNDECLARED, declared_type, external_codec
+from ..serialization import declared_type, external_codec
 from .execution import Execution
 from .faults import MISHAPS, Fault, Injection, crash
+from .handlers import Handler, bare_name, is_durable, require_durable
 from .mocks import Mock, Mocks, callback_outcome
 from .sandbox import DurableCall, PlainCall, Platform
 from .world import World
 
-Handler = Callable[..., Any]
-
 _UNDER_TEST = "workflow"
-_FUNCTION_NAME = re.compile(r"(?:.*:function:)?([^:]*)")
 
 
 class LocalRunner:
@@ -130,9 +127,13 @@ class LocalRunner:
         return mock
 
     def mock_callback(self, name: str, *outcomes: Any, after: Duration = 0) -> Mock:
-        """Answers each callback with this name, `after` it opens. An exception rejects it. Its submitter still runs."""
+        """Answers each callback with this name, `after` it opens, and any that is open already.
+
+        An exception rejects it. Its submitter still runs.
+        """
         mock = Mock(tuple(map(callback_outcome, outcomes)))
-        self._mocks.callbacks[_mock_name(name)] = mock, to_seconds(after, "after=")
+        with self._world.lock:
+            self._mocks.add_callback(_mock_name(name), mock, to_seconds(after, "after="))
         return mock
 
     async def close(self) -> None:
@@ -150,7 +151,7 @@ class LocalRunner:
         await self.close()
 
     def _create(self, payload: Any) -> Execution:
-        text = external_codec(UNDECLARED, None).encode(payload)
+        text = to_json(payload)
         with self._world.lock:
             if self._world.closed:
                 raise RuntimeError("This runner is closed. Make a new LocalRunner.")
@@ -167,11 +168,11 @@ class LocalRunner:
     def _dispatch(self) -> None:
         service = self._world.service
         for invoke in service.take_invokes():
-            name = _bare_name(invoke.function)
+            name = bare_name(invoke.function)
             if (target := self._mocks.target(invoke, name) or self._target(invoke.function)) is None:
                 unknown = {"ErrorType": "ResourceNotFoundException", "ErrorMessage": f"Function not found: {name}"}
                 self._world.later(0, partial(service.finish_invoke, invoke, status="FAILED", error=unknown))
-            elif _is_durable(target):
+            elif is_durable(target):
                 arn = service.start_execution(invoke.function, invoke.payload, synchronous=False, parent=invoke)
                 self._executions[arn] = target, name, invoke.tenant_id
             else:
@@ -182,27 +183,13 @@ class LocalRunner:
 
     def _function_exists(self, function: str) -> bool:
         mocked = self._mocks.mocked_functions | self._mocks.invokes.keys()
-        return self._target(function) is not None or function in mocked or _bare_name(function) in mocked
+        return self._target(function) is not None or function in mocked or bare_name(function) in mocked
 
     def _target(self, function: str) -> Handler | None:
-        return self._functions.get(function) or self._functions.get(_bare_name(function))
-
-
-def _bare_name(function: str) -> str:
-    match = _FUNCTION_NAME.match(function)
-    return match[1] if match else function
+        return self._functions.get(function) or self._functions.get(bare_name(function))
 
 
 def _mock_name(name: str) -> str | None:
     if not isinstance(name, str) or not name:
         raise TypeError(f"A mock takes the operation's name as text, not {name!r}. A step has its function's name.")
     return wire_name(name)
-
-
-def require_durable(handler: object, user: str) -> None:
-    if not _is_durable(handler):
-        raise TypeError(f"{user} needs a handler decorated with @durable_execution, not {handler!r}.")
-
-
-def _is_durable(handler: object) -> bool:
-    return isinstance(getattr(handler, DURABLE_MARK, None), Options)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from ..client.arguments import to_json
 from ..local.service import ChainedInvoke, ErrorObject, Invocation
 from ..protocol.limits import ERROR_BYTES, PAGE_ITEMS
 from ..runtime.bodies import Body
@@ -19,7 +20,7 @@ from ..runtime.host import HOST_ATTRIBUTE, Host
 from ..runtime.invocation import Invocation as RunningInvocation
 from ..runtime.loop import WorkflowLoop
 from ..runtime.operation import Operation
-from ..serialization import UNDECLARED, encode_error, external_codec
+from ..serialization import encode_error
 from .clock import MICROSECONDS
 from .virtual_time import SandboxThread, VirtualSelector
 from .world import Sandbox, World
@@ -210,7 +211,7 @@ class PlainCall(FunctionCall):
         try:
             task = loop.create_task(self._call())
             self._arm_timeout(lambda _: _cancel(task))
-            return external_codec(UNDECLARED, None).encode(loop.run_until_complete(task))
+            return to_json(loop.run_until_complete(task))
         except asyncio.CancelledError:
             raise self._killed or Killed("The function raised CancelledError") from None
         finally:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..client.history import ENDINGS
+from ..terminal import safe_text
+
 Json = Mapping[str, Any]
 
 _TEXT_CHARACTERS = 80
@@ -27,13 +30,13 @@ def timeline(events: Iterable[Json]) -> list[str]:
     History has no event for a cancel. An operation that is still open when its context or the execution ends gets a
     line there, which says that it was left unfinished.
     """
-    narrator, rows, origin = _Narrator(), [], None
+    narrator, rows, origin = Narrator(), [], None
     for event in events:
         origin = event["EventTimestamp"] if origin is None else origin
-        time = _clock(event["EventTimestamp"] - origin)
+        time = clock_time(event["EventTimestamp"] - origin)
         rows += [(time, text) for text in narrator.tell(event)]
     width = max((len(time) for time, _ in rows), default=0)
-    return [f"{time:>{width}}  {_printable(text)}" for time, text in rows]
+    return [f"{time:>{width}}  {safe_text(text)}" for time, text in rows]
 
 
 @dataclass
@@ -47,7 +50,7 @@ class _Operation:
         return f"{'  ' * self.depth}{self.label}: {text}"
 
 
-class _Narrator:
+class Narrator:
     def __init__(self) -> None:
         self._open: dict[str, _Operation] = {}
         self._seen: dict[str | None, _Operation] = {}
@@ -62,7 +65,7 @@ class _Narrator:
             yield f"-- invocation {self._invocations} {'failed' if failed else 'ended'}{_data(details)}"
         elif event_type.startswith("Execution"):
             verb = event_type.removeprefix("Execution")
-            if verb in ("Succeeded", "Failed", "TimedOut", "Stopped"):
+            if event_type in ENDINGS:
                 yield from self._leave(None)
             yield f"execution {_words(verb)}{_data(details)}"
         elif kind := next(filter(event_type.startswith, _KINDS), None):
@@ -139,12 +142,7 @@ def _short(text: str) -> str:
     return text if len(text) <= _TEXT_CHARACTERS else text[: _TEXT_CHARACTERS - 3] + "..."
 
 
-def _printable(text: str) -> str:
-    """Escapes what a terminal would act on: controls, line breaks and changes of direction."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def _clock(seconds: float) -> str:
+def clock_time(seconds: float) -> str:
     whole, milliseconds = divmod(max(0, round(seconds * 1000)), 1000)
     days, hours, minutes, whole = _split(whole)
     return f"{f'{days}d ' if days else ''}{hours:02}:{minutes:02}:{whole:02}.{milliseconds:03}"

@@ -54,6 +54,16 @@ def test_a_named_start_can_be_repeated_but_not_changed(run):
     assert "another --name" in refusal(run("start", "echo", "--name", "cli", "--input", "2"), 3)
 
 
+def test_an_input_reaches_the_service_as_it_was_written(run, client):  # noqa: F811
+    exact = '{"price": 19.990000000000000001, "count": 1e2}'
+
+    assert client.describe(output(run("start", "echo", "--input", exact))).input == exact
+
+
+def test_an_input_that_is_nested_too_deeply_gets_one_line(run):
+    assert "100" in refusal(run("start", "echo", "--input", "[" * 200 + "]" * 200))
+
+
 def test_a_failure_exits_with_1_and_its_message_stays_text(run):
     command = ("start", "checkout", "--input", '{"sku": "mug", "count": -1}', "--wait")
     plain, as_json = run(*command), run(*command, "--json")

@@ -268,3 +268,23 @@ def test_an_option_gives_an_invoke_its_target(options, result):
 def test_a_forgotten_target_ends_the_run_before_the_workflow_can_react():
     assert "Pass --function carrier=module:handler" in refusal(cli("run", "app:shipping", "--quiet"))
     assert not Path("charges").exists()
+
+
+def test_json_reaches_the_workflow_as_it_was_written():
+    exact = '{"price": 19.990000000000000001, "count": 1e2}'
+
+    cli("run", "app:shipping", "--input", exact, "--invoke-result", f"carrier={exact}", "--save-history", "h.json")
+
+    events = {event["EventType"]: event for event in json.loads(Path("h.json").read_text())["Events"]}
+    assert events["ExecutionStarted"]["ExecutionStartedDetails"]["Input"]["Payload"] == exact
+    assert events["ChainedInvokeSucceeded"]["ChainedInvokeSucceededDetails"]["Result"]["Payload"] == exact
+
+
+@pytest.mark.parametrize(("closing", "stdout"), [(">&-", ""), ("2>&-", '"done"\n'), ("<&- >&- 2>&-", "")])
+def test_a_closed_stream_only_loses_what_was_meant_for_it(closing, stdout):
+    command = ["sh", "-c", f'"$@" {closing}', "sh", *COMMAND, "run", "app:noisy", "--save-history", "h.json"]
+
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+    assert (done.returncode, done.stdout) == (0, stdout), done.stderr
+    assert json.loads(Path("h.json").read_text())["Events"][-1]["EventType"] == "ExecutionSucceeded"

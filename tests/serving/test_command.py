@@ -20,7 +20,7 @@ CHECKPOINT = "/2025-12-01/durable-executions/x/checkpoint"
 
 @pytest.fixture(scope="module")
 def server():
-    with serving() as server:
+    with serving("--parameter", "Stage=colour=blue") as server:
         yield server
 
 
@@ -43,6 +43,10 @@ def send(server, method, path, body=None, headers=None):
 def test_a_handler_is_served_under_its_modules_name():
     with Server("plain:instant", cwd=TEMPLATE.parent) as server:
         assert call(server, "plain:$LATEST", 1)["Payload"]["input"] == 1
+
+
+def test_a_parameter_replaces_the_templates_default(server):
+    assert call(server, "Plain", {"variable": "STAGE"})["Payload"] == "colour=blue"
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,11 @@ def test_nested_synchronous_calls_do_not_deadlock_at_the_cap(narrow):
     assert reply["Payload"]["input"] == 7
 
 
+@pytest.mark.parametrize(("calls", "answer"), [(8, "bottom"), (9, "RecursiveInvocationException")])
+def test_synchronous_calls_nest_eight_deep_and_no_further(narrow, calls, answer):
+    assert call(narrow, "Plain", {"nest": calls})["Payload"] == answer
+
+
 def test_a_worker_may_wait_for_an_execution_that_is_queued_behind_it(narrow, tmp_path):
     held = Held(tmp_path)
     same = {"FunctionName": "Instant:live", "Payload": "7", "DurableExecutionName": "behind"}

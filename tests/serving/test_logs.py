@@ -1,9 +1,12 @@
 """What functions print: FilterLogEvents and the terminal."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from durable_execution.local.serving import logs
+from durable_execution.local.serving.database import open_database
 from tests.serving.calls import call, refused, serving
 
 GROUP = "/aws/lambda/Plain"
@@ -104,3 +107,17 @@ def test_each_function_has_its_own_group(server):
 
 def test_output_reaches_the_terminal_as_text(server):
     assert r"[Plain] plain ERROR in payment \x1b[2J" in server.output().splitlines()
+
+
+def test_only_the_newest_lines_are_kept_and_a_token_outlives_the_others(monkeypatch):
+    monkeypatch.setattr(logs, "KEPT_LINES", 3)
+    with closing(open_database(None)) as db:
+        kept = logs.Logs(db, {"Plain"})
+        for line in "abc":
+            kept.add("Plain", "request", line)
+        token = kept.filter({"logGroupName": GROUP, "limit": 1})["nextToken"]
+        for line in "de":
+            kept.add("Plain", "request", line)
+
+        for request in ({"logGroupName": GROUP}, {"logGroupName": GROUP, "nextToken": token}):
+            assert [event["message"] for event in kept.filter(request)["events"]] == ["c\n", "d\n", "e\n"]

@@ -186,3 +186,23 @@ async def test_an_error_class_that_needs_arguments_rejects_a_callback():
     runner.mock_callback("answer", UnicodeDecodeError)
 
     assert (await runner.run()).error.type == "CallbackRejectedError"
+
+
+@pytest.mark.parametrize(("after", "elapsed"), [(0, 10), (30, 30)])
+async def test_a_mock_answers_a_callback_that_is_already_open(after, elapsed):
+    runner = LocalRunner(asks)
+    execution = await (await runner.start()).advance(10)
+
+    mock = runner.mock_callback("answer", "yes", after=after)
+    await execution.wait()
+
+    assert (execution.result, len(mock.calls), execution.elapsed.seconds) == ("yes", 1, elapsed)
+
+
+async def test_a_mock_leaves_alone_the_callback_of_an_execution_that_has_ended():
+    runner = LocalRunner(asks)
+    await (await runner.start()).stop()
+
+    runner.mock_callback("answer", "first", "second")
+
+    assert (await runner.run()).result == "first"

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable_execution import CallbackError, Retry, SerializationError, durable_execution
+from durable_execution.client import NotCancellableError
 from durable_execution.testing import LocalRunner, WorkflowStuckError
 from tests.runtime.support import echo, invocation_errors, run, took
 
@@ -375,3 +376,15 @@ async def test_time_cannot_go_back():
 
     with pytest.raises(ValueError, match=r"advance\(\)"):
         await execution.advance(-1)
+
+
+async def test_cancelling_a_handler_that_is_not_cancellable_goes_as_it_does_on_the_service():
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.wait(60)
+
+    execution = await LocalRunner(handler).start()
+    with pytest.raises(NotCancellableError):
+        await execution.cancel()
+
+    assert await (await execution.wait()).cancel() is False

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...client.history import Event
+from ...client.history import ENDINGS, Event
 from ...client.state import Wire, operations_in
 from ...client.views import RecordedError, recorded_error
 from ...protocol.records import CANCEL_REQUEST
@@ -38,7 +38,6 @@ _KINDS = {
     "Order": "late arrival",
 }
 _RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted"}
-_ENDINGS = frozenset({"ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped"})
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
@@ -143,7 +142,7 @@ def _execution(events: Sequence[Event]) -> Row:
     row.input = _payload(_details(events[0]), "Input")
     for event in events:
         kind, details = event["EventType"], _details(event)
-        if kind in _ENDINGS:
+        if kind in ENDINGS:
             row.state, row.timed = _words(kind.removeprefix("Execution")), True
             row.result, row.error = _payload(details, "Result"), _error(details)
             row.facts["Status"] = row.state.upper().replace(" ", "_")

@@ -13,8 +13,8 @@ from typing import Any
 
 from ...client.history import Event
 from ...client.views import RecordedError
+from ...terminal import safe_text
 from ...testing.timeline import timeline
-from ..common import safe_text
 from .axis import Axis
 from .model import FAILURES, UNFINISHED, Attempt, Drawing, Row, summary
 from .times import duration, instant, offset

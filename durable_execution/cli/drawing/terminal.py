@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ..common import safe_text
+from ...terminal import safe_text
 from .axis import Axis, Tick, uncrowded
 from .model import FAILURES, UNFINISHED, Drawing, Look, Row, summary
 from .times import instant

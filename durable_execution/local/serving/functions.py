@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from durable_execution.local.names import ACCOUNT, REGION
+from durable_execution.terminal import safe_text
 
 MAX_TIMEOUT = 900
 MAX_EXECUTION_TIMEOUT = 31_622_400
@@ -21,7 +22,7 @@ class ConfigError(Exception):
 
     def __init__(self, message: str) -> None:
         # Messages quote the user's files, which may hold line breaks and terminal escapes.
-        super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+        super().__init__(safe_text(message))
 
 
 @dataclass(frozen=True)

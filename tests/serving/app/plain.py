@@ -3,7 +3,10 @@
 import json
 import os
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 
 def hold(folder, content):
@@ -37,6 +40,17 @@ def instant(event, context):
     return {"Status": "SUCCEEDED", "Result": json.dumps({"input": given, **identity(context)})}
 
 
+def nest(calls):
+    """Calls itself, `calls` deep. It sends the User-Agent that boto3 would, without the cost of importing that."""
+    if not calls:
+        return "bottom"
+    with closing(HTTPConnection(urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc)) as connection:
+        headers = {"User-Agent": f"app/{os.environ['AWS_SDK_UA_APP_ID']}"}
+        connection.request("POST", "/2015-03-31/functions/Plain/invocations", json.dumps({"nest": calls - 1}), headers)
+        reply = connection.getresponse()
+        return reply.getheader("x-amzn-ErrorType") or json.load(reply)
+
+
 def handler(event, context):
     for line in event.get("print", ()):
         print(line)
@@ -48,6 +62,10 @@ def handler(event, context):
         Path(event["touch"]).touch()
     if "hold" in event:
         return hold(event["hold"], {})
+    if "nest" in event:
+        return nest(event["nest"])
+    if "variable" in event:
+        return os.environ[event["variable"]]
     if "call" in event:
         import boto3
 

@@ -1,4 +1,6 @@
 Transform: AWS::Serverless-2016-10-31
+Parameters:
+  Stage: {Type: String, Default: dev}
 Globals:
   Function: {Runtime: python3.13, CodeUri: ., Timeout: 120}
 Resources:
@@ -22,4 +24,4 @@ Resources:
     Properties: {Handler: flows.handler, DurableConfig: {ExecutionTimeout: 900}}
   Plain:
     Type: AWS::Serverless::Function
-    Properties: {Handler: plain.handler}
+    Properties: {Handler: plain.handler, Environment: {Variables: {STAGE: !Ref Stage}}}

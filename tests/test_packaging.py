@@ -61,7 +61,8 @@ def link(requirements, site_packages):
 def install(requirement, folder, **variables):
     venv.create(folder, symlinks=True)
     link(PYPROJECT["project"]["dependencies"], Path(sysconfig.get_path("purelib", "venv", {"base": folder})))
-    succeed(*PIP, "--python", folder / "bin/python", "install", *OFFLINE, requirement, cwd=folder, **variables)
+    pip = [*PIP, "--python", folder / "bin/python"]
+    succeed(*pip, "install", "--no-compile", *OFFLINE, requirement, cwd=folder, **variables)
     return folder / "bin/durable-execution"
 
 

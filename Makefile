@@ -39,7 +39,7 @@ package: $(SAM_VENV)/.ready
 	@$(OFFLINE) python3.13 -I -S -B tests/deployment/run_artifact.py .aws-sam/build
 
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest -q -n 3 --dist loadfile
+	$(BIN)/python -m pytest -q -n 3 --dist loadfile $(ARGS)
 
 # AWS's validator needs Python 3.14, so it has an environment of its own. The functions run on $(PYTHON).
 $(VALIDATOR)/.ready: tests/conformance/requirements.txt

@@ -22,7 +22,7 @@ _PIPE_CLOSED = 141
 _EPILOG = """\
 `durable-execution COMMAND --help` describes a command. To begin:
 
-  durable-execution run app:handler --input '{"order": "A-1"}'
+  durable-execution run app:handler --input '"A-1"'
 
 exit codes:
   0  success

@@ -21,13 +21,13 @@ def commit(
         if update.type == "CHAINED_INVOKE" and not function_exists(update.options["FunctionName"])
     ]
     engine.touch(execution)
-    for update, event in zip(updates, events, strict=False):
-        operation = event.operation
+    execution.events += events
+    for index, event in enumerate(events):
+        update, operation = updates[index], event.operation
         assert operation is not None
         execution.operations_used += update.action == "RETRY" or update.id not in execution.operations
         execution.bytes_used += update.size
         execution.failed_invocations = 0
-        execution.events.append(event)
         engine.store(execution, operation)
         if update.type == "CHAINED_INVOKE" and update.id not in unresolved:
             engine.invokes.append(ChainedInvoke.of(execution.arn, operation))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from durable_execution.local import transitions, values
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import ChainedInvoke, ErrorObject, Event, Operation, error_object
@@ -151,7 +153,7 @@ class Engine:
         operation = execution.operations[timer.operation_id]
         match operation.type:
             case "STEP":
-                execution.store(operation._replace(status="READY", due_at=None))
+                execution.store(replace(operation, status="READY", due_at=None))
                 self._announce(execution, operation.id)
             case "WAIT":
                 self.finish(execution, operation, "SUCCEEDED", now)
@@ -174,7 +176,7 @@ class Engine:
         result: str | None,
         error: ErrorObject | None,
     ) -> None:
-        ended = operation._replace(status=status, ended_at=now, due_at=None, result=result, error=error)
+        ended = replace(operation, status=status, ended_at=now, due_at=None, result=result, error=error)
         execution.store(ended)
         execution.events.append(Event(_TYPE_NAMES[ended.type] + _STATUS_NAMES[status], now, ended))
 

@@ -12,7 +12,8 @@ from durable_execution.local.records import ChainedInvoke, Event, Operation, Upd
 RETENTION_DAYS = 14
 
 
-class Receipt(NamedTuple):
+@dataclass(slots=True)
+class Receipt:
     """The latest checkpoint, kept so that a client which lost the reply can ask again."""
 
     client_token: str

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 ErrorObject = dict[str, Any]
 
 
-class Operation(NamedTuple):
+# Slots, as every checkpoint makes and reads these three many times. `frozen` would slow their making.
+@dataclass(slots=True)
+class Operation:
     """One state of an operation. A change makes a new record, so that pages and history can keep the old one."""
 
     id: str
@@ -36,7 +39,8 @@ class Operation(NamedTuple):
         return self.status == "STARTED" and self.type in ("WAIT", "CALLBACK", "CHAINED_INVOKE")
 
 
-class Update(NamedTuple):
+@dataclass(slots=True)
+class Update:
     """A well-formed member of a checkpoint's `Updates`."""
 
     id: str
@@ -52,7 +56,8 @@ class Update(NamedTuple):
     """The bytes that it adds to the execution's storage."""
 
 
-class Event(NamedTuple):
+@dataclass(slots=True)
+class Event:
     """An entry of history: the operation as it stood afterwards, or details of an invocation or pause."""
 
     type: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from durable_execution.local import names
 from durable_execution.local.records import Event, Operation, Update
@@ -11,7 +11,8 @@ from durable_execution.local.refusals import invalid
 NEW = "new"
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Rule:
     before: tuple[str, ...]
     after: str
     event: str
@@ -85,7 +86,7 @@ def heard_from(callback: Operation, now: int) -> Operation:
     if interval := callback.options.get("HeartbeatTimeoutSeconds", 0):
         overdue = now + interval * 1000
         due_at = overdue if due_at is None else min(due_at, overdue)
-    return callback._replace(due_at=due_at)
+    return replace(callback, due_at=due_at)
 
 
 def _create(update: Update, arn: str, now: int) -> Operation:
@@ -94,11 +95,11 @@ def _create(update: Update, arn: str, now: int) -> Operation:
     )
     match update.type:
         case "WAIT":
-            return operation._replace(due_at=now + update.options["WaitSeconds"] * 1000)
+            return replace(operation, due_at=now + update.options["WaitSeconds"] * 1000)
         case "CALLBACK":
-            return heard_from(operation._replace(callback_id=names.callback_id(arn, update.id)), now)
+            return heard_from(replace(operation, callback_id=names.callback_id(arn, update.id)), now)
         case "CHAINED_INVOKE":
-            return operation._replace(input=update.payload)
+            return replace(operation, input=update.payload)
     return operation
 
 

@@ -61,7 +61,7 @@ def read_updates(wire: Any, result_limit: int, most: BatchLimits) -> list[Update
         if not isinstance(item, dict):
             raise invalid(f"An update must be an object, not {reprlib.repr(item)}.")
         try:
-            updates.append(_read(item, result_limit))
+            updates.append(_read(item, result_limit, updates[-1] if updates else None))
         except ServiceError as refusal:
             raise invalid(f"Update {len(updates) + 1} (Id {reprlib.repr(item.get('Id'))}): {refusal.message}") from None
     return updates
@@ -81,7 +81,7 @@ def check_request_size(request: Json, updates: list[Update], size: int | None, m
         )
 
 
-def _read(wire: Json, result_limit: int) -> Update:
+def _read(wire: Json, result_limit: int, previous: Update | None) -> Update:
     kind, action = wire.get("Type"), wire.get("Action")
     if not (isinstance(kind, str) and isinstance(action, str) and (kind, action) in RULES):
         raise invalid(f"Type {reprlib.repr(kind)} does not take Action {reprlib.repr(action)}.")
@@ -90,11 +90,15 @@ def _read(wire: Json, result_limit: int) -> Update:
         # In the API's JSON, null means absent.
         values.structure({key: value for key, value in wire.items() if value is not None}, f"{kind} {action}", members)
 
-    if (parent_id := wire.get("ParentId")) is not None:
+    # Neighbours mostly share these, and what the one before had is known to be good.
+    if previous is None or wire.get("Id") != previous.id:
+        values.identifier(wire.get("Id"), "Id")
+    parent_id, name, sub_type = wire.get("ParentId"), wire.get("Name"), wire.get("SubType")
+    if parent_id is not None and (previous is None or parent_id != previous.parent_id):
         values.identifier(parent_id, "ParentId")
-    if (name := wire.get("Name")) is not None:
+    if name is not None and (previous is None or name != previous.name):
         _name(name, "Name")
-    if (sub_type := wire.get("SubType")) is not None:
+    if sub_type is not None and (previous is None or sub_type != previous.sub_type):
         _sub_type(sub_type, "SubType")
 
     size = 0
@@ -109,8 +113,7 @@ def _read(wire: Json, result_limit: int) -> Update:
     options = _read_options(wire, kind)
     if (needed := RULES[kind, action].needs) and needed not in options:
         raise invalid(f"{kind} {action} needs {_OPTIONS[kind][0]}.{needed}.")
-    operation_id = values.identifier(wire.get("Id"), "Id")
-    return Update(operation_id, kind, action, parent_id, name, sub_type, payload, error, options, size)
+    return Update(wire["Id"], kind, action, parent_id, name, sub_type, payload, error, options, size)
 
 
 def _payload_limit(kind: str, result_limit: int) -> int:

@@ -21,7 +21,7 @@ from ..runtime.operation import Operation
 from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
 from .arguments import body_name, check_body, check_common, result_codec, retry_policy
-from .outcomes import error_object, read_result, rebuilt_error, require_storable, round_trip
+from .outcomes import error_object, is_oversized, read_result, rebuilt_error, require_storable, round_trip
 from .stored import StoredOperation
 
 _UNSET = object()
@@ -93,10 +93,10 @@ class AttemptedOperation(StoredOperation):
     def _conclude(self, ending: Ending) -> None:
         self._attempt = None
         match ending:
-            case Returned(value):
+            case Returned(value=value):
                 try:
                     payload, value = round_trip(self, self.codec, value)
-                    if not self.will_offload(payload):
+                    if is_oversized(payload) and not self.will_offload(payload):
                         require_storable(self, payload)
                 except SerializationError as error:  # another attempt would repeat the effect and fail alike
                     self.fail(error)

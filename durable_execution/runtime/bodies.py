@@ -21,6 +21,8 @@ MAX_THREADS = 128
 """Further blocking bodies queue. Lambda allows a process 1,024 threads."""
 _LANDING_SECONDS = 0.08
 """An interrupt that has not landed by then is stuck behind a C call, and the thread is abandoned."""
+_JSON_TYPES = frozenset({type(None), bool, int, float, str, list, dict})
+"""Most results. Asking whether something is awaitable takes far longer than looking here."""
 
 
 class Returned(NamedTuple):
@@ -162,7 +164,7 @@ class Attempt:
             else:
                 self._begin()
                 value = await self.body.function(*args)
-            while inspect.isawaitable(value):
+            while type(value) not in _JSON_TYPES and inspect.isawaitable(value):
                 if self.token.is_cancelled and inspect.iscoroutine(value):
                     value.close()
                     self.token.raise_if_cancelled()

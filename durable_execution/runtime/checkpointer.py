@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..protocol.limits import BATCH_BYTES, BATCH_UPDATES
 from ..protocol.records import SECONDS, Record, checkpoint_request, size_bound
@@ -28,14 +28,24 @@ _ENVELOPE_BYTES = 4096
 _GATHERING_TURNS = 8
 
 
-class _Entry(NamedTuple):
+class _Entry:
     """Updates that must share a batch."""
 
-    updates: Sequence[dict[str, Any]]
-    size: int
-    stored: Callable[[], None] | None = None
-    operation: Operation | None = None
-    optional: bool = False
+    __slots__ = ("operation", "optional", "size", "stored", "updates")
+
+    def __init__(
+        self,
+        updates: Sequence[dict[str, Any]],
+        size: int,
+        stored: Callable[[], None] | None = None,
+        operation: Operation | None = None,
+        optional: bool = False,
+    ) -> None:
+        self.updates = updates
+        self.size = size
+        self.stored = stored
+        self.operation = operation
+        self.optional = optional
 
 
 class Checkpointer:
@@ -153,8 +163,10 @@ class Checkpointer:
             await asyncio.sleep(0)
 
     def _could_tie(self, batch: list[_Entry]) -> bool:
-        could_tie = self._invocation.scheduler.could_tie
-        return any(entry.operation is not None and could_tie(entry.operation) for entry in batch)
+        for entry in batch:
+            if entry.operation is not None and self._invocation.scheduler.could_tie(entry.operation):
+                return True
+        return False
 
     def _take_batch(self) -> list[_Entry]:
         queue = self._queue

@@ -50,6 +50,8 @@ class DeliveryOrder:
 
     def is_late(self, operation: Operation, key: Key) -> bool:
         """Whether a replay would deliver this before something that workflow code has seen without it."""
+        if operation.requested_at == len(self.delivered):  # as for each step of a sequence
+            return False
         for index in range(len(self.delivered) - 1, operation.requested_at - 1, -1):
             newest_ms, other, frame = self.delivered[index]
             if newest_ms < key[0]:

@@ -15,7 +15,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 # Trees come from our own walkers, which have already refused cycles.
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def has_surrogate(text: str) -> bool:
@@ -35,7 +35,10 @@ def dump(tree: Any) -> str:
 
 def parse(text: str) -> Any:
     try:
-        return _decode(text)
+        if text[:1].isspace():
+            return _decoder.decode(text)
+        tree, end = _decoder.raw_decode(text)  # spares two searches for white space
+        return tree if end == len(text) else _decoder.decode(text)
     except RecursionError:
         raise Fault("it is nested too deeply") from None
     except ValueError as error:

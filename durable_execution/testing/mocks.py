@@ -103,7 +103,7 @@ class Mocks:
                     self._plan_answer(wire["CallbackDetails"]["CallbackId"], mock, wire["StartTimestamp"] + after - now)
 
     def wrap_body(self, operation: Operation, body: Body) -> Body:
-        if not self.steps or (mock := self.steps.get(wire_name(given_name(operation)))) is None:
+        if (mock := self.steps.get(wire_name(given_name(operation)))) is None:
             return body
         function = _noting(
             _as_function(mock._take()), lambda *args: mock.calls.append(args[step_context_in(args) + 2 :])

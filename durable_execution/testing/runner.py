@@ -62,8 +62,6 @@ class LocalRunner:
         self._world.service.function_exists = self._function_exists
         self._mocks = Mocks(self._world)
         self._platform = Platform(self._world, timeout, lambda: delay)
-        self._platform.interceptors.append(self._mocks)
-        self._platform.body_wrappers.append(self._mocks.wrap_body)
         self._injections: list[Injection] = []
         self._execution_id: str | None = None
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
@@ -118,12 +116,12 @@ class LocalRunner:
 
         An outcome is a value, an exception, or a function with the body's parameters. The last one repeats.
         """
-        self._mocks.steps[_mock_name(name)] = mock = Mock(outcomes)
+        self._engage_mocks().steps[_mock_name(name)] = mock = Mock(outcomes)
         return mock
 
     def mock_invoke(self, name: str, *outcomes: Any) -> Mock:
         """Answers each invoke with this name, or of this function. An outcome that is a function is a handler."""
-        self._mocks.invokes[_mock_name(name)] = mock = Mock(outcomes)
+        self._engage_mocks().invokes[_mock_name(name)] = mock = Mock(outcomes)
         return mock
 
     def mock_callback(self, name: str, *outcomes: Any, after: Duration = 0) -> Mock:
@@ -133,8 +131,16 @@ class LocalRunner:
         """
         mock = Mock(tuple(map(callback_outcome, outcomes)))
         with self._world.lock:
-            self._mocks.add_callback(_mock_name(name), mock, to_seconds(after, "after="))
+            self._engage_mocks().add_callback(_mock_name(name), mock, to_seconds(after, "after="))
         return mock
+
+    def _engage_mocks(self) -> Mocks:
+        """Until the first mock, no call and no body need pass through them."""
+        with self._world.lock:
+            if self._mocks not in self._platform.interceptors:
+                self._platform.interceptors.insert(0, self._mocks)
+                self._platform.body_wrappers.insert(0, self._mocks.wrap_body)
+        return self._mocks
 
     async def close(self) -> None:
         """Ends the invocations that are still running. Needed only if a test leaves a step unfinished."""

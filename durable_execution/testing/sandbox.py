@@ -10,6 +10,7 @@ import selectors
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NoReturn
 
 from ..client.arguments import to_json
@@ -168,13 +169,10 @@ class FunctionCall(Sandbox, Host):
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
         decoded = _decode(request.decode())[0]
-
-        def send(remaining: int) -> Json:
-            if remaining:
-                return self.platform.interceptors[remaining - 1](decoded, lambda: send(remaining - 1))
-            return self._world.service.checkpoint(execution_arn, decoded, request_bytes=len(request))
-
-        return _over_the_wire(send(len(self.platform.interceptors)))
+        send = partial(self._world.service.checkpoint, execution_arn, decoded, request_bytes=len(request))
+        for interceptor in self.platform.interceptors:
+            send = partial(interceptor, decoded, send)
+        return _over_the_wire(send())
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
         return _over_the_wire(self._world.service.get_state(execution_arn, checkpoint_token, marker, PAGE_ITEMS))

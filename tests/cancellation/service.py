@@ -1,17 +1,6 @@
-"""The only access to the runner's internals: what the service is sent, and faults in its replies."""
+"""Faults in the replies of the service."""
 
 from durable_execution.protocol.transport import ServiceError
-
-
-def record_updates(runner):
-    updates = []
-
-    def record(request, send):
-        updates.extend(request["Updates"])
-        return send()
-
-    runner._platform.interceptors.append(record)
-    return updates
 
 
 def on_update(runner, name, action, replace):

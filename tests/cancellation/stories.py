@@ -9,7 +9,7 @@ import pytest
 from durable_execution import OperationCanceledError, Retry, durable_execution
 from durable_execution.testing import LocalRunner, WorkflowStuckError
 
-from .service import record_updates
+from ..operations.harness import updates_sent
 
 RUNNING = ["step", "submitter", "check"]
 every_kind = pytest.mark.parametrize("kind", [*RUNNING, "context"])
@@ -90,7 +90,7 @@ class Story:
             await ctx.wait(1000, name="replay")
 
         self.runner = LocalRunner(handler, functions, latency=latency)
-        self.updates = record_updates(self.runner)
+        self.updates = updates_sent(self.runner)
         self.execution = None
 
     async def start(self):

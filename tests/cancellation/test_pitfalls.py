@@ -9,6 +9,7 @@ import pytest
 from durable_execution import CancellationTokenSource, NonDeterminismError, durable_execution
 from durable_execution.testing import LocalRunner
 
+from ..operations.harness import updates_sent
 from . import service
 from .stories import SOON, Story, cancel_in, every_kind, forever, logs, note, observe, operate, running_kinds
 
@@ -249,7 +250,7 @@ async def test_a_step_in_flight_has_no_effect_after_the_reply(ending, blocking):
         return task.done()
 
     runner = LocalRunner(handler)
-    updates = service.record_updates(runner)
+    updates = updates_sent(runner)
     execution = await runner.start()
     await execution.advance(2.6)
     at_reply = list(updates)

@@ -8,6 +8,7 @@ import pytest
 from durable_execution import CancellationTokenSource, Retry, TerminationReason, durable_execution
 from durable_execution.testing import LocalRunner
 
+from ..operations.harness import updates_sent
 from . import service
 from .stories import SOON, Story, every_kind, forever, note, operate, running_kinds
 
@@ -123,7 +124,7 @@ async def test_the_handlers_end_reaches_a_body(kind, blocking, ending):
         return task.done()
 
     runner = LocalRunner(handler)
-    updates = service.record_updates(runner)
+    updates = updates_sent(runner)
     execution = await runner.run()
     assert execution.status == ("SUCCEEDED" if ending == "returns" else "FAILED")
     fault = ending == "misuses the context"

@@ -105,6 +105,9 @@ class Trial:
 
     # The transport, as the runtime sees it.
 
+    _last_allowed = None
+    """The request whose token was withheld. If its reply is lost, the service refuses the repeat as stale."""
+
     def checkpoint(self, arn, request):
         decoded = json.loads(request)
         updates = decoded["Updates"]
@@ -112,7 +115,8 @@ class Trial:
 
         def send():
             reply = self._host.checkpoint(arn, request)
-            self._withheld |= "CheckpointToken" not in reply
+            if "CheckpointToken" not in reply:
+                self._withheld, self._last_allowed = True, request
             self.referee.on_stored(updates, decoded["ClientToken"])
             for update in updates:
                 if update.get("SubType") == "Callback" and update["Id"] not in self._callbacks:
@@ -123,7 +127,7 @@ class Trial:
         refusable = bool(updates) and all(
             (update["Type"], update["Action"]) == ("WAIT", "CANCEL") for update in updates
         )
-        return self._call(CHECKPOINT if updates else POLL, send, refusable=refusable)
+        return self._call(CHECKPOINT if updates else POLL, send, refusable=refusable or request == self._last_allowed)
 
     def get_state(self, arn, token, marker):
         return self._call(GET_STATE, lambda: self._host.get_state(arn, token, marker))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ..protocol.records import CANCEL_REQUEST, to_ms, wire_name
+from ..protocol.records import CANCEL_REQUEST, moment, to_ms, wire_name
 from .state import Wire, unanswered
-from .views import RecordedError, moment, recorded_error
+from .views import RecordedError, recorded_error
 
 OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
 STATUSES = (*OPEN_STATUSES, "SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED", "DELETING")

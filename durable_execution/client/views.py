@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from ..protocol.records import OUTCOMES, SECONDS, SUCCEEDED, ErrorObject, Record
+from ..protocol.records import OUTCOMES, SECONDS, SUCCEEDED, ErrorObject, Record, moment
 from ..serialization import UNDECLARED, decode_error, stored_codec
 
 
@@ -77,7 +77,3 @@ def recorded_operation(wire: dict[str, Any]) -> RecordedOperation:
         started_at=moment(record.start_ms),
         ended_at=moment(record.end_ms) if record.status in OUTCOMES or "EndTimestamp" in wire else None,
     )
-
-
-def moment(epoch_ms: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=epoch_ms)

@@ -18,7 +18,7 @@ from ..runtime.tokens import WorkflowToken, is_outside
 from ..serialization import Codec
 from ..serialization.offloading import OffloadingCodec
 from .child import ChildContext, ContextBody
-from .outcomes import RawText, read_result, rebuilt_error, recorded
+from .outcomes import RawText, read_result, rebuilt_error, recorded_as_one
 
 _FAIL_FAST = Completion(tolerated_failures=0)
 _SUBTYPES = {"Map": "MapIteration", "Parallel": "ParallelBranch"}
@@ -157,9 +157,7 @@ class Batch:
 
     def _hidden_failure(self) -> Exception | None:
         """What went wrong while the branches were being cancelled, such as an undo step."""
-        if len(failures := self._unreported) > 1:
-            return recorded(self._context.invocation, ExceptionGroup("Branches failed while being cancelled", failures))
-        return failures[0] if failures else None
+        return recorded_as_one(self._context.invocation, self._unreported, "Branches failed while being cancelled")
 
     def _read(self, reason: CompletionReason, outcomes: Sequence[Outcome]) -> BatchResult[Any]:
         items: list[BatchItem[Any]] = []

@@ -15,15 +15,13 @@ from ..runtime.bodies import as_failure
 from ..runtime.frame import Frame
 from ..runtime.invocation import Invocation
 from ..runtime.scope import Scope
-from ..runtime.tasks import WorkflowTask
+from ..runtime.tasks import WorkflowTask, outcome_of
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
-from .outcomes import error_object, is_oversized, read_result, rebuilt_error, recorded, recorded_failure_in, round_trip
+from .outcomes import error_object, is_oversized, rebuilt_error, recorded_as_one, recorded_failure_in, round_trip
 from .stored import StoredOperation
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]
-
-_UNSET = object()
 
 
 class ChildContext(StoredOperation):
@@ -35,7 +33,6 @@ class ChildContext(StoredOperation):
     type = "CONTEXT"
     has_body = True
 
-    _value: Any = _UNSET
     _error: ErrorObject | None = None
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
@@ -69,7 +66,7 @@ class ChildContext(StoredOperation):
             if self.hidden_failure is not None:
                 raise stop from self.hidden_failure
             raise stop
-        return read_result(self, self.codec, self.stored_payload()) if self._value is _UNSET else self._value
+        return self.stored_value()
 
     def begin(self) -> None:
         self.request()
@@ -200,7 +197,8 @@ class ChildContext(StoredOperation):
         if upload_failed or (self._error is None) == (record.status == SUCCEEDED):
             self._rebuilt = True
             if record.result or record.error:  # the replay tool rebuilds every context, and what is stored stands
-                self.payload, self._value, self._error = None, _UNSET, None
+                self.forget_result()
+                self._error = None
             self.advance(live=False)
             return
         now = "returned" if self._error is None else "raised {ErrorType}: {ErrorMessage}".format_map(self._error)
@@ -242,7 +240,7 @@ class ChildContext(StoredOperation):
 
 
 def _is_unstored(record: Record) -> bool:
-    return (record.error or {}).get("ErrorType") == SerializationError.__name__
+    return record.error.get("ErrorType") == SerializationError.__name__
 
 
 def failed_cleanup(
@@ -255,13 +253,4 @@ def failed_cleanup(
             failed = isinstance(error, Exception) and not is_cancellation(error)
             found.append(cast(Exception, error) if failed else recorded_failure_in(invocation, error))
     failures = list({id(error): error for error in found if error is not None}.values())
-    if len(failures) > 1:
-        return recorded(invocation, ExceptionGroup("Tasks failed while being cancelled", failures))
-    return recorded(invocation, failures[0]) if failures else None
-
-
-def outcome_of(task: asyncio.Task[Any]) -> tuple[Any, BaseException | None]:
-    try:
-        return task.result(), None
-    except BaseException as error:
-        return None, error
+    return recorded_as_one(invocation, failures, "Tasks failed while being cancelled")

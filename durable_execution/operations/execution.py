@@ -13,12 +13,12 @@ from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
 from ..runtime.invocation import Invocation
 from ..runtime.scope import require_scope
-from ..runtime.tasks import WorkflowTask
+from ..runtime.tasks import WorkflowTask, outcome_of
 from ..runtime.termination import Reply, failure
 from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
 from .cancel_request import CancelRequest
-from .child import failed_cleanup, outcome_of
+from .child import failed_cleanup
 
 Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
 

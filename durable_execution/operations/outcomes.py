@@ -42,12 +42,11 @@ def round_trip(operation: Operation, codec: Codec, value: Any) -> tuple[str, Any
         raise SerializationError(f"The result of the {operation} cannot be stored. {error}") from error.__cause__
 
 
-def require_storable(operation: Operation, payload: str) -> None:
-    if is_oversized(payload):
-        raise SerializationError(
-            f"The result of the {operation} is {utf8_size(payload):,} bytes, and the service stores at most "
-            f"{PAYLOAD_BYTES:,}. Return a key to the data, or use the serializer S3Offload."
-        )
+def oversized_error(operation: Operation, payload: str) -> SerializationError:
+    return SerializationError(
+        f"The result of the {operation} is {utf8_size(payload):,} bytes, and the service stores at most "
+        f"{PAYLOAD_BYTES:,}. Return a key to the data, or use the serializer S3Offload."
+    )
 
 
 def is_oversized(payload: str) -> bool:
@@ -73,6 +72,13 @@ def recorded(invocation: Invocation, error: Exception) -> Exception:
     """Marks a failure that history holds, so that a context being cancelled does not hide it."""
     invocation.recorded_failures[id(error)] = error
     return error
+
+
+def recorded_as_one(invocation: Invocation, failures: list[Exception], title: str) -> Exception | None:
+    """The only failure, or a group of several."""
+    if not failures:
+        return None
+    return recorded(invocation, ExceptionGroup(title, failures) if len(failures) > 1 else failures[0])
 
 
 def recorded_failure_in(invocation: Invocation, error: BaseException) -> Exception | None:

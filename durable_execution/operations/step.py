@@ -21,10 +21,8 @@ from ..runtime.operation import Operation
 from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
 from .arguments import body_name, check_body, check_common, result_codec, retry_policy
-from .outcomes import error_object, is_oversized, read_result, rebuilt_error, require_storable, round_trip
+from .outcomes import error_object, is_oversized, oversized_error, rebuilt_error, round_trip
 from .stored import StoredOperation
-
-_UNSET = object()
 
 
 class StepContext:
@@ -61,14 +59,13 @@ class AttemptedOperation(StoredOperation):
 
     body: Body
     _attempt: Attempt | None = None
-    _value: Any = _UNSET
 
     async def result(self) -> Any:
         self._callers_context = copy_context()
         record = await self.outcome()
         if record.status != SUCCEEDED:
             raise rebuilt_error(self, record.error)
-        return read_result(self, self.codec, self.stored_payload()) if self._value is _UNSET else self._value
+        return self.stored_value()
 
     def is_with_service(self) -> bool:
         return self.status == PENDING
@@ -97,7 +94,7 @@ class AttemptedOperation(StoredOperation):
                 try:
                     payload, value = round_trip(self, self.codec, value)
                     if is_oversized(payload) and not self.will_offload(payload):
-                        require_storable(self, payload)
+                        raise oversized_error(self, payload)
                 except SerializationError as error:  # another attempt would repeat the effect and fail alike
                     self.fail(error)
                 else:

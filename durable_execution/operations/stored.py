@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ..errors import SerializationError
 from ..protocol.records import SUCCEEDED
 from ..runtime.operation import Operation
 from ..serialization import Codec
 from ..serialization.offloading import OffloadingCodec, PayloadStore
+from .outcomes import read_result
+
+_UNSET = object()
 
 
 class StoredOperation(Operation):
@@ -18,9 +22,17 @@ class StoredOperation(Operation):
     codec: Codec
     payload: str | None = None
     """The whole text of the result, if this invocation has made or fetched it."""
+    _value: Any = _UNSET
+    """The decoded result, if this invocation has made it."""
 
     def stored_payload(self) -> str:
         return self.final_record().result if self.payload is None else self.payload
+
+    def stored_value(self) -> Any:
+        return read_result(self, self.codec, self.stored_payload()) if self._value is _UNSET else self._value
+
+    def forget_result(self) -> None:
+        self.payload, self._value = None, _UNSET
 
     def _store(self) -> PayloadStore | None:
         return self.codec.store if isinstance(self.codec, OffloadingCodec) else None

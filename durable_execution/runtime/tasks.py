@@ -35,11 +35,7 @@ class WorkflowTask(asyncio.Task[Any]):
         """What it ended with, unless workflow code was given that, and so has had its chance to handle it."""
         if not self.done() or not (self.cancelled() or self._dropped or self._log_traceback):
             return None
-        try:
-            self.result()
-        except BaseException as error:
-            return error
-        return None
+        return outcome_of(self)[1]
 
     def exception(self) -> BaseException | None:
         self._dropped = self._dropped or _is_spent_gather(sys._getframe().f_back)
@@ -60,6 +56,13 @@ class WorkflowTask(asyncio.Task[Any]):
         if cancelled and _TASK_GROUP_LEAKS_A_CANCEL and _is_exiting_task_group(sys._getframe().f_back):
             super().uncancel()  # the task would count as cancelling for ever, and stop() would spare it
         return cancelled
+
+
+def outcome_of(task: asyncio.Task[Any]) -> tuple[Any, BaseException | None]:
+    try:
+        return task.result(), None
+    except BaseException as error:
+        return None, error
 
 
 def _is_spent_gather(caller: FrameType | None) -> bool:

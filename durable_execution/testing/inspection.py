@@ -7,8 +7,8 @@ from datetime import timedelta
 from typing import Any
 
 from ..client.state import Wire, operations_in
-from ..client.views import RecordedError, RecordedOperation, moment, recorded_error, recorded_operation
-from ..protocol.records import to_ms, wire_name
+from ..client.views import RecordedError, RecordedOperation, recorded_error, recorded_operation
+from ..protocol.records import moment, to_ms, wire_name
 from ..serialization import Codec
 from .timeline import timeline
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...client.views import moment
+from ...protocol.records import moment
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 

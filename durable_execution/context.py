@@ -164,9 +164,10 @@ class DurableContext:
         cut short is not run again. `interrupt` says whether a fired token also raises inside the body: by default
         it does in a coroutine, and does not in a thread.
         """
-        return plan_step(
+        call = "ctx.step()"
+        begin = plan_step(
             self._invocation,
-            "ctx.step()",
+            call,
             body,
             args,
             name=name,
@@ -177,7 +178,8 @@ class DurableContext:
             timeout=timeout,
             at_most_once=at_most_once,
             interrupt=interrupt,
-        )(require_scope(self._invocation, "ctx.step()"))
+        )
+        return self._invocation.hand_out(call, begin(require_scope(self._invocation, call)))
 
     @overload
     def run_in_child_context(
@@ -209,22 +211,25 @@ class DurableContext:
 
         Once it has finished, a replay skips it, so it must affect its caller only through its result.
         """
-        check_body(body, ("ctx", "token"), len(args), "ctx.run_in_child_context()")
-        return ChildContext(
-            self._scope("ctx.run_in_child_context()", name, token),
+        call = "ctx.run_in_child_context()"
+        check_body(body, ("ctx", "token"), len(args), call)
+        child = ChildContext(
+            self._scope(call, name, token),
             "RunInChildContext",
             body_name(body) if name is None else name,
             token,
             _with_context(body, args),
             self._codec(body, result_type, serializer),
-        ).result()
+        )
+        return self._invocation.hand_out(call, child.result())
 
     def wait(
         self, duration: Duration, *, name: str | None = None, token: CancellationToken | None = None
     ) -> Coroutine[object, None, None]:
         """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
-        return Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds).elapse()
+        wait = Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds)
+        return self._invocation.hand_out("ctx.wait()", wait.elapse())
 
     def wait_until(
         self, when: datetime, *, name: str | None = None, token: CancellationToken | None = None
@@ -236,7 +241,7 @@ class DurableContext:
             raise ValueError("ctx.wait_until() needs a datetime with a time zone, such as one made from ctx.now().")
         scope, until_ms = self._scope("ctx.wait_until()", name, token), (when - EPOCH) / timedelta(milliseconds=1)
         to_seconds(max(0, until_ms - scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
-        return Wait(scope, name, token, until_ms=until_ms).elapse()
+        return self._invocation.hand_out("ctx.wait_until()", Wait(scope, name, token, until_ms=until_ms).elapse())
 
     @overload
     def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
@@ -260,7 +265,9 @@ class DurableContext:
     ) -> Coroutine[object, None, Callback[Any]]:
         """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
-        return CallbackOperation(self._scope("ctx.create_callback()", name, token), name, token, timeouts).create(codec)
+        call = "ctx.create_callback()"
+        callback = CallbackOperation(self._scope(call, name, token), name, token, timeouts)
+        return self._invocation.hand_out(call, callback.create(codec))
 
     @overload
     def wait_for_callback(
@@ -309,7 +316,7 @@ class DurableContext:
         """
         call = "ctx.wait_for_callback()"
         blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
-        return wait_for_callback(
+        answer = wait_for_callback(
             self._scope(call, name, token),
             body_name(submitter) if name is None else name,
             token,
@@ -319,6 +326,7 @@ class DurableContext:
             timeouts=callback_timeouts(timeout, heartbeat_timeout),
             retry=retry_policy(retry),
         )
+        return self._invocation.hand_out(call, answer)
 
     def wait_for_condition(
         self,
@@ -345,7 +353,7 @@ class DurableContext:
         policy: PollPolicy = DEFAULT_POLL if poll is None else poll
         if not isinstance(policy, Retry):
             check_policy(policy, "poll=", ("state", "attempt"))
-        return Condition(
+        condition = Condition(
             self._scope(call, name, token),
             body_name(check) if name is None else name,
             token,
@@ -355,7 +363,8 @@ class DurableContext:
             initial_state=initial_state,
             until=until,
             poll=policy,
-        ).result()
+        )
+        return self._invocation.hand_out(call, condition.result())
 
     @overload
     def invoke(
@@ -383,8 +392,8 @@ class DurableContext:
         """
         sending = external_codec(UNDECLARED, external_serializer(payload_serializer, "payload_serializer="))
         reading = external_codec(result_type, external_serializer(serializer))
-        scope = self._scope("ctx.invoke()", name, token)
-        return Invoke(scope, name, token, function, tenant_id).call(payload, sending, reading)
+        invoke = Invoke(self._scope("ctx.invoke()", name, token), name, token, function, tenant_id)
+        return self._invocation.hand_out("ctx.invoke()", invoke.call(payload, sending, reading))
 
     @overload
     def parallel(
@@ -431,7 +440,8 @@ class DurableContext:
             codec = self._codec(body, result_type, item_serializer)
             jobs.append(Job(label, _with_context(body, args), codec, branch._token))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
-        return Batch(self._scope(call, name, token), "Parallel", name, token, jobs, rules, whole).result()
+        batch = Batch(self._scope(call, name, token), "Parallel", name, token, jobs, rules, whole)
+        return self._invocation.hand_out(call, batch.result())
 
     @overload
     def map(
@@ -485,7 +495,7 @@ class DurableContext:
             jobs.append(Job(label, _with_context(body, (item,)), codec))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         scope, name = self._scope(call, name, token), body_name(body) if name is None else name
-        return Batch(scope, "Map", name, token, jobs, rules, whole).result()
+        return self._invocation.hand_out(call, Batch(scope, "Map", name, token, jobs, rules, whole).result())
 
     def saga(self) -> Saga:
         """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""

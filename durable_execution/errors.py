@@ -86,3 +86,12 @@ class SerializationError(DurableError):
 
 class NonDeterminismError(DurableError):
     """The workflow cannot be replayed safely. It fails the execution, whatever catches it."""
+
+
+class DeterminismWarning(RuntimeWarning):
+    """Workflow code did something that a replay may not repeat. `file` and `line` say where."""
+
+    def __init__(self, message: str = "", *, file: str = "<workflow>", line: int = 0) -> None:
+        super().__init__(message)
+        self.file = file
+        self.line = line

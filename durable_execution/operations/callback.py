@@ -32,8 +32,9 @@ class Callback(Generic[T]):
 
     def result(self) -> Coroutine[object, None, T]:
         """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
-        require_scope(self._operation.invocation, "callback.result()")
-        return self._operation.answer(self._codec)
+        invocation, call = self._operation.invocation, "callback.result()"
+        require_scope(invocation, call)
+        return invocation.hand_out(call, self._operation.answer(self._codec))
 
     def __repr__(self) -> str:
         return f"<Callback {self.id}>"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import selectors
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
+from ..errors import DeterminismWarning
 from ..protocol.transport import Transport
 
 if TYPE_CHECKING:
@@ -28,6 +31,9 @@ class Host:
     observed = True
     """Whether plugins run. A check against a saved history must emit no spans or metrics."""
 
+    on_workflow: Callable[[bool], None] | None = None
+    """Called on the loop's thread with True before each stretch of workflow code, and with False after it."""
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self._executor: Executor | None = None
@@ -46,6 +52,17 @@ class Host:
 
     def on_operation(self, operation: Operation) -> None:
         """Called as workflow code creates an operation, before it is checked against history."""
+
+    def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
+        """Called as `call`, such as "ctx.step()", hands workflow code something that it must await."""
+
+    def on_termination(self) -> None:
+        """Called once the reply is fixed, before any workflow task is unwound."""
+
+    def warn(self, warning: DeterminismWarning) -> None:
+        """Reports what the runtime has noticed, and logged already. It must not raise into workflow code."""
+        with contextlib.suppress(DeterminismWarning):  # as under `-W error`
+            warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
 
     def body_for(self, operation: Operation, body: Body) -> Body:
         """What an attempt runs."""

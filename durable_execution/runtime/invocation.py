@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..cancellation import CancellationToken, TerminationReason, is_cancellation, make_trigger, running_loop, unfold
 from ..errors import NonDeterminismError
@@ -38,6 +38,8 @@ from .transfers import Transfers
 
 if TYPE_CHECKING:
     from .observers import Observers
+
+T = TypeVar("T")
 
 _THREAD_HOLD_SECONDS = 1.0
 _LEFTOVER_SECONDS = 0.5
@@ -69,7 +71,7 @@ class Invocation:
         self._ignored_cancellations = 0
         self._warned: set[str] = set()
         self.loop = WorkflowLoop(host, self)
-        self.termination = TerminationManager(self, lambda: teardown.cancel_workflow_tasks(self.loop))
+        self.termination = TerminationManager(self, self._stop_workflow)
         self.checkpointer = Checkpointer(self)
         self.suspender = Suspender(self)
         self.stale_waits = StaleWaits(self)
@@ -124,6 +126,10 @@ class Invocation:
         await teardown.stop_other_tasks(self.loop, min(self.cancel_grace, _LEFTOVER_SECONDS))
         if self.observers is not None:
             self.observers.invocation_ended()
+
+    def _stop_workflow(self) -> None:
+        self.host.on_termination()
+        teardown.cancel_workflow_tasks(self.loop)
 
     async def _finish_reply(self) -> None:
         termination, reply = self.termination, self.termination.ending
@@ -221,6 +227,11 @@ class Invocation:
     def unique(self, path: str) -> str:
         """32 hex digits that are the same on every replay, and different in every execution."""
         return digest(f"{self.execution.id}:{path}")
+
+    def hand_out(self, call: str, awaitable: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        """What a durable call returns passes through here, so that a host can notice a forgotten `await`."""
+        self.host.on_awaitable(awaitable, call)
+        return awaitable
 
     def is_quiet(self) -> bool:
         return not self.loop.other_tasks and not self.loop.thread_jobs

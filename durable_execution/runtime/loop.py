@@ -115,26 +115,35 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
             self._driver.crash(error)
 
     def _pump(self) -> None:
-        queue, thread = self._workflow, get_ident()
         self.spins = 0
         try:
             while True:
-                self.workflow_thread = thread
-                while queue:
-                    handle = queue.popleft()
-                    if not handle.cancelled():
-                        handle._run()
-                    self.spins += 1
-                    if self.spins > SPIN_LIMIT:
-                        self.spins = 0
-                        queue.clear()
-                        self._driver.on_spin()
-                self.workflow_thread = None
-                if not self._driver.on_idle() and not queue:
+                if self._workflow:
+                    self._run_workflow()
+                if not self._driver.on_idle() and not self._workflow:
                     return
         finally:
-            self.workflow_thread = None
             self._pump_due = False
+
+    def _run_workflow(self) -> None:
+        queue, watcher = self._workflow, self._host.on_workflow
+        self.workflow_thread = get_ident()
+        if watcher is not None:
+            watcher(True)
+        try:
+            while queue:
+                handle = queue.popleft()
+                if not handle.cancelled():
+                    handle._run()
+                self.spins += 1
+                if self.spins > SPIN_LIMIT:
+                    self.spins = 0
+                    queue.clear()
+                    self._driver.on_spin()
+        finally:
+            self.workflow_thread = None
+            if watcher is not None:
+                watcher(False)
 
     # asyncio's own API, which behaves differently for workflow code.
 

@@ -52,8 +52,15 @@ class Flag:
     def fire(self, reason: str | None) -> None:
         if not self.fired:
             self.fired.append(reason)
-            for listener in list(self._listeners):
-                self._tell(listener)
+            # Depth first, and without recursion, as a token can be handed down any number of levels.
+            untold = [(self, listener) for listener in reversed(list(self._listeners))]
+            while untold:
+                flag, listener = untold.pop()
+                if getattr(listener, "__func__", None) is not Flag.fire:
+                    flag._tell(listener)
+                elif flag._listeners.pop(listener, False) and not (linked := listener.__self__).fired:  # type: ignore[attr-defined]
+                    linked.fired.append(flag.fired[0])
+                    untold += [(linked, each) for each in reversed(list(linked._listeners))]
 
     def listen(self, listener: Listener) -> None:
         self._listeners[listener] = True
@@ -254,9 +261,15 @@ def require_token(token: object, what: str) -> None:
 
 def is_cancellation(error: BaseException) -> bool:
     """Whether `error` is a cancel error, or a group of nothing else."""
-    if isinstance(error, BaseExceptionGroup):
-        return all(is_cancellation(member) for member in error.exceptions)
-    return isinstance(error, OperationCanceledError | asyncio.CancelledError)
+    seen: set[int] = set()
+    parts = [error]
+    for part in parts:  # not by recursion, as groups can nest to any depth
+        if not isinstance(part, BaseExceptionGroup | OperationCanceledError | asyncio.CancelledError):
+            return False
+        if isinstance(part, BaseExceptionGroup) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.exceptions
+    return True
 
 
 def involves_cancellation(error: BaseException) -> bool:

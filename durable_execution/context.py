@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
@@ -28,6 +29,7 @@ from .operations.batch import Batch, Job, Rules
 from .operations.callback import Callback, CallbackOperation, answer_codec, callback_timeouts
 from .operations.child import ChildContext, ContextBody
 from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
+from .operations.fingerprints import fingerprint, map_fingerprint, parallel_fingerprint
 from .operations.invoke import Invoke
 from .operations.saga import Saga
 from .operations.shield import Shield
@@ -38,10 +40,11 @@ from .protocol.limits import DELAY_SECONDS
 from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
 from .runtime.bodies import Body
+from .runtime.ids import NO_FINGERPRINT, Fingerprint
 from .runtime.invocation import Invocation
 from .runtime.log import ExecutionLogger
-from .runtime.operation import Operation
-from .runtime.scope import RANDOM, Scope, path_of, require_scope
+from .runtime.operation import Call, Operation
+from .runtime.scope import RANDOM, require_scope
 from .serialization import UNDECLARED, Codec, Serializer, external_codec
 
 if TYPE_CHECKING:
@@ -54,6 +57,7 @@ Args = TypeVarTuple("Args")
 
 class _Common(TypedDict, total=False):
     name: str | None
+    key: str | None
     token: CancellationToken | None
 
 
@@ -96,6 +100,9 @@ class DurableContext:
 
     All take `name=`, which a replay must repeat, and `token=`. If that token or an enclosing context's fires, the
     operation raises `OperationCanceledError`, records no failure and is not retried.
+
+    All take `key=` too: text that finds the operation's record in place of its position, so that the order of the
+    calls no longer matters. Using a key twice in one context raises `ValueError`.
     """
 
     def __init__(self, invocation: Invocation, operation: Operation | None, token: CancellationToken) -> None:
@@ -150,6 +157,7 @@ class DurableContext:
         /,
         *args: Any,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -170,7 +178,9 @@ class DurableContext:
             call,
             body,
             args,
+            sys._getframe(1),
             name=name,
+            key=key,
             token=token,
             result_type=result_type,
             serializer=serializer,
@@ -179,7 +189,7 @@ class DurableContext:
             at_most_once=at_most_once,
             interrupt=interrupt,
         )
-        return self._invocation.hand_out(call, begin(require_scope(self._invocation, call)))
+        return self._invocation.hand_out(call, begin(require_scope(self._invocation, call, keyed=key is not None)))
 
     @overload
     def run_in_child_context(
@@ -203,6 +213,7 @@ class DurableContext:
         /,
         *args: Any,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -214,34 +225,37 @@ class DurableContext:
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
         child = ChildContext(
-            self._scope(call, name, token),
+            self._call(call, _name(name, body), token, key, fingerprint(body, args, sys._getframe(1))),
             "RunInChildContext",
-            body_name(body) if name is None else name,
-            token,
             _with_context(body, args),
             self._codec(body, result_type, serializer),
         )
         return self._invocation.hand_out(call, child.result())
 
     def wait(
-        self, duration: Duration, *, name: str | None = None, token: CancellationToken | None = None
+        self,
+        duration: Duration,
+        *,
+        name: str | None = None,
+        key: str | None = None,
+        token: CancellationToken | None = None,
     ) -> Coroutine[object, None, None]:
         """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
-        wait = Wait(self._scope("ctx.wait()", name, token), name, token, seconds=seconds)
+        wait = Wait(self._call("ctx.wait()", name, token, key), seconds=seconds)
         return self._invocation.hand_out("ctx.wait()", wait.elapse())
 
     def wait_until(
-        self, when: datetime, *, name: str | None = None, token: CancellationToken | None = None
+        self, when: datetime, *, name: str | None = None, key: str | None = None, token: CancellationToken | None = None
     ) -> Coroutine[object, None, None]:
         """Waits until `when`, or for a second if that has passed."""
         if not isinstance(when, datetime):
             raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
         if when.utcoffset() is None:
             raise ValueError("ctx.wait_until() needs a datetime with a time zone, such as one made from ctx.now().")
-        scope, until_ms = self._scope("ctx.wait_until()", name, token), (when - EPOCH) / timedelta(milliseconds=1)
-        to_seconds(max(0, until_ms - scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
-        return self._invocation.hand_out("ctx.wait_until()", Wait(scope, name, token, until_ms=until_ms).elapse())
+        call, until_ms = self._call("ctx.wait_until()", name, token, key), (when - EPOCH) / timedelta(milliseconds=1)
+        to_seconds(max(0, until_ms - call.scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
+        return self._invocation.hand_out("ctx.wait_until()", Wait(call, until_ms=until_ms).elapse())
 
     @overload
     def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
@@ -257,6 +271,7 @@ class DurableContext:
         self,
         *,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -266,7 +281,7 @@ class DurableContext:
         """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
         call = "ctx.create_callback()"
-        callback = CallbackOperation(self._scope(call, name, token), name, token, timeouts)
+        callback = CallbackOperation(self._call(call, name, token, key), timeouts)
         return self._invocation.hand_out(call, callback.create(codec))
 
     @overload
@@ -303,6 +318,7 @@ class DurableContext:
         /,
         *args: Any,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -317,9 +333,7 @@ class DurableContext:
         call = "ctx.wait_for_callback()"
         blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
         answer = wait_for_callback(
-            self._scope(call, name, token),
-            body_name(submitter) if name is None else name,
-            token,
+            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args, sys._getframe(1))),
             Body(submitter, blocking, protected=True),
             args,
             answer_codec(result_type, serializer),
@@ -337,6 +351,7 @@ class DurableContext:
         until: Callable[[T], object] = bool,
         poll: Retry | Callable[[T, int], Duration | None] | None = None,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -353,10 +368,9 @@ class DurableContext:
         policy: PollPolicy = DEFAULT_POLL if poll is None else poll
         if not isinstance(policy, Retry):
             check_policy(policy, "poll=", ("state", "attempt"))
+        given = args if initial_state is None else (initial_state, *args)
         condition = Condition(
-            self._scope(call, name, token),
-            body_name(check) if name is None else name,
-            token,
+            self._call(call, _name(name, check), token, key, fingerprint(check, given, sys._getframe(1))),
             Body(check, blocking),
             args,
             self._codec(check, result_type, serializer),
@@ -380,6 +394,7 @@ class DurableContext:
         payload: Any = None,
         *,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -392,7 +407,8 @@ class DurableContext:
         """
         sending = external_codec(UNDECLARED, external_serializer(payload_serializer, "payload_serializer="))
         reading = external_codec(result_type, external_serializer(serializer))
-        invoke = Invoke(self._scope("ctx.invoke()", name, token), name, token, function, tenant_id)
+        given = fingerprint(None, (function, payload, tenant_id))
+        invoke = Invoke(self._call("ctx.invoke()", name, token, key, given), function, tenant_id)
         return self._invocation.hand_out("ctx.invoke()", invoke.call(payload, sending, reading))
 
     @overload
@@ -415,6 +431,7 @@ class DurableContext:
         /,
         *,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -429,7 +446,7 @@ class DurableContext:
         running branches, waits for them to unwind, and never starts the queued ones. `flat` stores no context for
         each branch. `result_type` and `item_serializer` are the branches'; `serializer` is the whole result's.
         """
-        call, jobs = "ctx.parallel()", []
+        call, jobs, calls = "ctx.parallel()", [], []
         check_serializer(item_serializer, "item_serializer=")
         for index, given in enumerate(listed(branches, call)):
             branch = given if isinstance(given, Branch) else Branch(given)
@@ -439,8 +456,9 @@ class DurableContext:
             label = branch._name or body_name(body) or f"parallel-branch-{index}"
             codec = self._codec(body, result_type, item_serializer)
             jobs.append(Job(label, _with_context(body, args), codec, branch._token))
+            calls.append((label, body, args))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
-        batch = Batch(self._scope(call, name, token), "Parallel", name, token, jobs, rules, whole)
+        batch = Batch(self._call(call, name, token, key, parallel_fingerprint(calls)), "Parallel", jobs, rules, whole)
         return self._invocation.hand_out(call, batch.result())
 
     @overload
@@ -470,6 +488,7 @@ class DurableContext:
         /,
         *,
         name: str | None = None,
+        key: str | None = None,
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
@@ -488,14 +507,15 @@ class DurableContext:
         if item_name is not None:
             check_plain_function(item_name, ("item", "index"), "item_name=")
         codec = self._codec(body, result_type, check_serializer(item_serializer, "item_serializer="))
-        for index, item in enumerate(listed(items, call)):
+        for index, item in enumerate(items := listed(items, call)):
             label = f"map-item-{index}" if item_name is None else item_name(item, index)
             if not isinstance(label, str):
                 raise TypeError(f"item_name= must return text, not {type(label).__name__}. Return str(...).")
             jobs.append(Job(label, _with_context(body, (item,)), codec))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
-        scope, name = self._scope(call, name, token), body_name(body) if name is None else name
-        return self._invocation.hand_out(call, Batch(scope, "Map", name, token, jobs, rules, whole).result())
+        given = map_fingerprint(items)
+        batch = Batch(self._call(call, _name(name, body), token, key, given), "Map", jobs, rules, whole)
+        return self._invocation.hand_out(call, batch.result())
 
     def saga(self) -> Saga:
         """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""
@@ -520,14 +540,25 @@ class DurableContext:
         return (int(self._draw("ctx.random()"), 16) >> 75) / (1 << 53)
 
     def _draw(self, call: str) -> str:
-        return self._invocation.unique(path_of(require_scope(self._invocation, call).take(RANDOM)))
+        return self._invocation.unique(require_scope(self._invocation, call).take(RANDOM)[3])
 
-    def _scope(self, call: str, name: str | None, token: CancellationToken | None) -> Scope:
-        check_common(name, token)
-        return require_scope(self._invocation, call)
+    def _call(
+        self,
+        call: str,
+        name: str | None,
+        token: CancellationToken | None,
+        key: str | None,
+        given: Fingerprint = NO_FINGERPRINT,
+    ) -> Call:
+        check_common(name, token, key)
+        return Call(require_scope(self._invocation, call, keyed=key is not None), name, token, key, given)
 
     def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
         return result_codec(body, result_type, serializer, self._invocation.options.serializer)
+
+
+def _name(given: str | None, body: Callable[..., Any]) -> str | None:
+    return body_name(body) if given is None else given
 
 
 def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBody:

@@ -103,6 +103,8 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
         name = getattr(workflow, "__name__", "handler")
         raise TypeError(f"@durable_execution needs a coroutine function. Write `async def {name}(event, ctx)`.")
 
+    package = str(getattr(inspect.unwrap(workflow), "__module__", "")).partition(".")[0]
+
     def call(event: Any, invocation: Invocation, token: CancellationToken) -> Awaitable[Any]:
         return workflow(event, DurableContext(invocation, None, token))
 
@@ -120,7 +122,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
                 "`await durable_execution.testing.LocalRunner(handler).run(event)`; in a workflow, use ctx.invoke()."
             )
         history = History(event)
-        return Invocation(history, context, _host(context, transport), options).run(start)
+        return Invocation(history, context, _host(context, transport), options, package).run(start)
 
     setattr(handler, DURABLE_MARK, options)
     return handler

@@ -59,11 +59,15 @@ def body_name(body: Callable[..., Any]) -> str | None:
     return None if name == "<lambda>" else name
 
 
-def check_common(name: str | None, token: CancellationToken | None) -> None:
+def check_common(name: str | None, token: CancellationToken | None, key: str | None = None) -> None:
     if name is not None and not isinstance(name, str):
         raise TypeError(f"name= must be text, not {type(name).__name__}. Pass str(name).")
     if token is not None:
         require_token(token, "token=")
+    if key is not None and not isinstance(key, str):
+        raise TypeError(f"key= must be text, not {type(key).__name__}. Pass str(key).")
+    if key == "":
+        raise ValueError("key= is empty. Pass text that tells this operation from the others in its context, or None.")
 
 
 def check_serializer(serializer: Serializer | None, what: str = "serializer=") -> Serializer | None:

@@ -13,7 +13,8 @@ from ..cancellation import CancellationToken
 from ..errors import OperationCanceledError
 from ..protocol.records import ErrorObject
 from ..runtime.frame import Frame
-from ..runtime.scope import Scope, require_scope
+from ..runtime.operation import Call
+from ..runtime.scope import require_scope
 from ..runtime.tokens import WorkflowToken, is_outside
 from ..serialization import Codec
 from ..serialization.offloading import OffloadingCodec
@@ -54,23 +55,14 @@ class Rules(NamedTuple):
 class Batch:
     """Its bookkeeping is workflow code, which sees branches end in history's order. So a replay decides alike."""
 
-    def __init__(
-        self,
-        scope: Scope,
-        subtype: str,
-        name: str | None,
-        token: CancellationToken | None,
-        jobs: Sequence[Job],
-        rules: Rules,
-        whole_codec: Codec | None,
-    ) -> None:
+    def __init__(self, call: Call, subtype: str, jobs: Sequence[Job], rules: Rules, whole_codec: Codec | None) -> None:
         self._jobs = jobs
         self._rules = rules
         self._custom = whole_codec is not None
         if isinstance(whole_codec, OffloadingCodec) and whole_codec.store._inner is None:
             # The usual payload, only kept elsewhere, so that each item is still read by its own codec.
             self._custom, whole_codec = False, OffloadingCodec(RawText(), whole_codec.store)
-        self._context = ChildContext(scope, subtype, name, token, self._coordinate, whole_codec or RawText())
+        self._context = ChildContext(call, subtype, self._coordinate, whole_codec or RawText())
         self._outcomes: list[Outcome] = []
         """One for each branch started so far. A running one counts as cancelled, in case the batch ends now."""
         self._running: dict[int, ChildContext] = {}
@@ -81,7 +73,13 @@ class Batch:
 
     async def result(self) -> Any:
         value = await self._context.result()
-        return value if self._custom else self._checked(self._read(*_unpack(value)))
+        if self._custom:
+            return value
+        reason, outcomes = _unpack(value)
+        unstarted = len(self._jobs) - len(outcomes)
+        if unstarted < 0 or (unstarted and reason is CompletionReason.ALL_COMPLETED):  # an id of format 1 cannot tell
+            raise self._context.invocation.claims.other_items(self._context)
+        return self._checked(self._read(reason, outcomes))
 
     async def _coordinate(self, context: ChildContext, token: CancellationToken) -> Any:
         self._scope = scope = require_scope(context.invocation, "A batch")
@@ -120,7 +118,7 @@ class Batch:
             # Only a context's START can tell a replay whether an outside token fired before the branch began.
             flat = self._rules.flat and not (job.token and is_outside(job.token, self._scope.invocation))
             kind = _FlatBranch if flat else ChildContext
-            branch = kind(self._scope, _SUBTYPES[self._context.subtype], job.name, job.token, job.body, job.codec)
+            branch = kind(Call(self._scope, job.name, job.token), _SUBTYPES[self._context.subtype], job.body, job.codec)
             self._outcomes.append((BatchItemStatus.CANCELLED, None))
             self._running[index] = branch
             branch.settlement().add_done_callback(partial(self._on_settled, index))
@@ -182,7 +180,7 @@ def _unpack(payload: str) -> tuple[CompletionReason, list[Outcome]]:
 class _FlatBranch(ChildContext):
     """Has no record. Its operations are filed under the batch, and it is replayed for as long as the batch is open."""
 
-    observed = False
+    observed = has_record = False
     _concluded = False
 
     def open_frame(self) -> Frame:

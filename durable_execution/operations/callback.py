@@ -6,14 +6,14 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Generic, TypeVar
 
-from ..cancellation import CancellationToken, TerminationReason
+from ..cancellation import TerminationReason
 from ..durations import Duration, to_seconds, whole_seconds
 from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError
 from ..protocol.limits import CALLBACK_TIMEOUT_SECONDS
 from ..protocol.records import FAILED, SUCCEEDED, TIMED_OUT, Record
-from ..runtime.operation import Operation
+from ..runtime.operation import Call, Operation
 from ..runtime.ordering import SERVICE
-from ..runtime.scope import Scope, require_scope
+from ..runtime.scope import require_scope
 from ..serialization import UNDECLARED, Codec, Serializer, external_codec
 from .arguments import external_serializer
 from .outcomes import RawText, read_result, recorded
@@ -33,7 +33,7 @@ class Callback(Generic[T]):
     def result(self) -> Coroutine[object, None, T]:
         """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
         invocation, call = self._operation.invocation, "callback.result()"
-        require_scope(invocation, call)
+        require_scope(invocation, call, keyed=True)
         return invocation.hand_out(call, self._operation.answer(self._codec))
 
     def __repr__(self) -> str:
@@ -50,10 +50,9 @@ class CallbackOperation(Operation):
     suspends_for = TerminationReason.CALLBACK_PENDING
     _created = False
 
-    def __init__(
-        self, scope: Scope, name: str | None, token: CancellationToken | None, timeouts: dict[str, int]
-    ) -> None:
-        super().__init__(scope, "Callback", name, token)
+    def __init__(self, call: Call, timeouts: dict[str, int]) -> None:
+        super().__init__(call, "Callback")
+        self.expires_for_sure = "HeartbeatTimeoutSeconds" not in timeouts  # history does not show heartbeats
         self._timeouts = timeouts
         self._waiters: dict[asyncio.Future[None], None] = {}
 
@@ -61,7 +60,7 @@ class CallbackOperation(Operation):
         return Callback(self, (await self.outcome()).callback_id, codec)
 
     async def answer(self, codec: Codec) -> Any:
-        require_scope(self.invocation, f"The await of the {self}")
+        require_scope(self.invocation, f"The await of the {self}", keyed=True)
         if not self.settled:
             waiter = self.invocation.loop.create_future()
             self._waiters[waiter] = None
@@ -94,9 +93,14 @@ class CallbackOperation(Operation):
     def completed_at(self, record: Record) -> int | None:
         return super().completed_at(record) if self._created else record.start_ms
 
+    def expiry_ms(self) -> int | None:
+        if self.record is None or not self._timeouts:
+            return None
+        return self.record.start_ms + 1000 * min(self._timeouts.values())
+
     @property
     def event_name(self) -> str:
-        return self.id if self._created else f"{self.id}/created"
+        return self.stem if self._created else f"{self.stem}/created"
 
     def is_news(self) -> bool:
         return self._created and super().is_news()

@@ -7,7 +7,7 @@ from contextvars import copy_context
 
 from ..cancellation import TerminationReason
 from ..protocol.records import CANCEL_REQUEST, SUCCEEDED
-from ..runtime.operation import Operation
+from ..runtime.operation import Call, Operation
 from ..runtime.ordering import SERVICE
 from ..runtime.scope import Scope
 from ..runtime.tokens import WorkflowToken
@@ -24,7 +24,7 @@ class CancelRequest(Operation):
 
     def __init__(self, scope: Scope, token: WorkflowToken) -> None:
         # It takes no position, so making a handler cancellable moves no other operation.
-        super().__init__(scope, CANCEL_REQUEST, "cancel-request", position=(scope, -1, 0), path="cancel-request")
+        super().__init__(Call(scope, "cancel-request"), CANCEL_REQUEST, (scope, -1, 0, "cancel-request"))
         self._fires = token
         self._context = copy_context()
 

@@ -14,8 +14,8 @@ from ..protocol.records import SUCCEEDED, ErrorObject, Record
 from ..runtime.bodies import as_failure
 from ..runtime.frame import Frame
 from ..runtime.invocation import Invocation
-from ..runtime.scope import Scope
-from ..runtime.tasks import WorkflowTask, outcome_of
+from ..runtime.operation import Call
+from ..runtime.tasks import outcome_of, unseen_error
 from ..runtime.tokens import WorkflowToken
 from ..serialization import Codec
 from .outcomes import error_object, is_oversized, rebuilt_error, recorded_as_one, recorded_failure_in, round_trip
@@ -32,25 +32,18 @@ class ChildContext(StoredOperation):
 
     type = "CONTEXT"
     has_body = True
+    has_record = True
 
     _error: ErrorObject | None = None
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
     _body_ended = False
-    _cancelled_tasks: Sequence[WorkflowTask] = ()
+    _cancelled_tasks: Sequence[asyncio.Task[Any]] = ()
     _token_fired = False
     _rebuilt = False
 
-    def __init__(
-        self,
-        scope: Scope,
-        subtype: str,
-        name: str | None,
-        token: CancellationToken | None,
-        body: ContextBody,
-        codec: Codec,
-    ) -> None:
-        super().__init__(scope, subtype, name, token)
+    def __init__(self, call: Call, subtype: str, body: ContextBody, codec: Codec) -> None:
+        super().__init__(call, subtype)
         self._body = body
         self.codec = codec
         # The result was too large to store, so the body rebuilds it from its own operations.
@@ -118,7 +111,7 @@ class ChildContext(StoredOperation):
         # The body's token also fires on the caller's task.cancel(). Its operations do not inherit that, so that
         # `finally: await ctx.step(...)` works as it does outside a context.
         self._bodys_token = WorkflowToken(self.invocation, self.token)
-        frame.start(self._run(), self.id, self.token, self.position, self._on_body_end)
+        frame.start(self._run(), self.stem, self.token, self.position, self._on_body_end)
 
     async def _run(self) -> Any:
         self._bodys_token.raise_if_cancelled()
@@ -165,7 +158,7 @@ class ChildContext(StoredOperation):
                 error = unstorable
         if error is not None:
             self._error = error_object(as_failure(error, self))
-        self.inside.end(self.conclude)
+        self.inside.end(self.conclude, recorded=self.has_record and not self._rebuilds)
 
     def _end_cancelled(self, error: BaseException) -> None:
         self.hidden_failure = failed_cleanup(self.invocation, error, self._cancelled_tasks)
@@ -244,12 +237,12 @@ def _is_unstored(record: Record) -> bool:
 
 
 def failed_cleanup(
-    invocation: Invocation, cancellation: BaseException, tasks: Sequence[WorkflowTask]
+    invocation: Invocation, cancellation: BaseException, tasks: Sequence[asyncio.Task[Any]]
 ) -> Exception | None:
     """What failed behind a cancel error, or in the tasks that it reached: gather() passes on only its first error."""
     found = [recorded_failure_in(invocation, cancellation)]
     for task in tasks:
-        if (error := task.unseen_error()) is not None:
+        if (error := unseen_error(task)) is not None:
             failed = isinstance(error, Exception) and not is_cancellation(error)
             found.append(cast(Exception, error) if failed else recorded_failure_in(invocation, error))
     failures = list({id(error): error for error in found if error is not None}.values())

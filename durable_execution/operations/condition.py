@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..cancellation import CancellationToken
 from ..durations import Duration
 from ..errors import ConditionNotMetError, SerializationError
 from ..protocol.records import READY
 from ..retry import Retry, delay_after
 from ..runtime.bodies import Body
-from ..runtime.scope import Scope
+from ..runtime.operation import Call
 from ..serialization import Codec
 from .outcomes import read_result
 from .step import AttemptedOperation, policy_delay
@@ -24,9 +23,7 @@ PollPolicy = Retry | Callable[[Any, int], Duration | None]
 class Condition(AttemptedOperation):
     def __init__(
         self,
-        scope: Scope,
-        name: str | None,
-        token: CancellationToken | None,
+        call: Call,
         check: Body,
         args: tuple[Any, ...],
         codec: Codec,
@@ -35,7 +32,7 @@ class Condition(AttemptedOperation):
         until: Callable[[Any], object],
         poll: PollPolicy,
     ) -> None:
-        super().__init__(scope, "WaitForCondition", name, token)
+        super().__init__(call, "WaitForCondition")
         self.body = check
         self.codec = codec
         self._args = args

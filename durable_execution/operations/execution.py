@@ -13,7 +13,7 @@ from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
 from ..runtime.invocation import Invocation
 from ..runtime.scope import require_scope
-from ..runtime.tasks import WorkflowTask, outcome_of
+from ..runtime.tasks import outcome_of
 from ..runtime.termination import Reply, failure
 from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
@@ -31,7 +31,7 @@ class HandlerRun:
         self._result_codec = result_codec
         self._token = WorkflowToken(invocation, invocation.termination.token)
         self._cancel_request: CancelRequest | None = None
-        self._cancelled_tasks: list[WorkflowTask] = []
+        self._cancelled_tasks: list[asyncio.Task[Any]] = []
 
     def start(self) -> None:
         self._invocation.root.start(self._run(), "", self._token, None, self._finish)
@@ -67,7 +67,12 @@ class HandlerRun:
             end()
 
     def _end(self, reply: Reply) -> None:
-        self._invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
+        invocation = self._invocation
+        # The handler's own error stands, but a result must not rest on a replay that went another way.
+        if reply["Status"] != "SUCCEEDED" or invocation.claims.check():
+            invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
+        else:
+            invocation.scheduler.when_live(partial(self._end, reply))
 
     def _was_cancelled(self) -> bool:
         return self._cancel_request is not None and self._cancel_request.delivered

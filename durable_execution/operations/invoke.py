@@ -6,13 +6,12 @@ import re
 from collections.abc import Coroutine
 from typing import Any
 
-from ..cancellation import CancellationToken, TerminationReason
+from ..cancellation import TerminationReason
 from ..errors import InvokeError, SerializationError
 from ..protocol.limits import INVOKE_PAYLOAD_BYTES, NAME_CHARACTERS, utf8_size
 from ..protocol.records import SUCCEEDED
-from ..runtime.operation import Operation
+from ..runtime.operation import Call, Operation
 from ..runtime.ordering import SERVICE
-from ..runtime.scope import Scope
 from ..serialization import Codec
 from .outcomes import read_result, recorded
 
@@ -26,14 +25,12 @@ class Invoke(Operation):
     rank = SERVICE
     suspends_for = TerminationReason.INVOKE_PENDING
 
-    def __init__(
-        self, scope: Scope, name: str | None, token: CancellationToken | None, function: str, tenant_id: str | None
-    ) -> None:
+    def __init__(self, call: Call, function: str, tenant_id: str | None) -> None:
         self._target = {"FunctionName": _text(function, "The function to invoke", "its name or ARN", _FUNCTION)}
         if tenant_id is not None:
             self._target["TenantId"] = _text(tenant_id, "tenant_id=", "an id matching [A-Za-z0-9 _.:/=+@-]+", _TENANT)
-        super().__init__(scope, "ChainedInvoke", name, token)
-        if name is None:
+        super().__init__(call, "ChainedInvoke")
+        if call.name is None:
             self.label = f"invoke of {function}"
 
     def call(self, payload: Any, payload_codec: Codec, result_codec: Codec) -> Coroutine[Any, Any, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
 
@@ -12,6 +13,7 @@ from ..retry import RetryPolicy
 from ..runtime.block import Block
 from ..runtime.log import ExecutionLogger
 from ..runtime.scope import Scope, require_scope
+from ..runtime.tasks import start_task
 from .outcomes import NoResult, recorded
 from .shield import Shield
 from .step import StepContext, plan_step
@@ -37,6 +39,7 @@ class Saga:
         /,
         *args: *Args,
         name: str | None = None,
+        key: str | None = None,
         retry: RetryPolicy | None = None,
         timeout: Duration | None = None,
         at_most_once: bool = False,
@@ -60,7 +63,9 @@ class Saga:
                 call,
                 body,
                 args,
+                sys._getframe(1),
                 name=name,
+                key=key,
                 retry=retry,
                 timeout=timeout,
                 at_most_once=at_most_once,
@@ -99,7 +104,7 @@ class Saga:
     async def _compensate(self, error: BaseException) -> None:
         left_running = list(self._block.tasks)
         # In a task of its own, so that a second task.cancel() cannot leave the undoing half done.
-        undoing = self._invocation.loop.create_task(self._undo())
+        undoing = start_task(self._undo(), require_scope(self._invocation, "A saga").for_task("saga", fixed=True))
         cancellation = None
         while not undoing.done():
             try:

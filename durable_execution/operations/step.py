@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from functools import cached_property
+from types import FrameType
 from typing import Any, assert_never
 
 from ..cancellation import CancellationToken, TerminationReason
@@ -17,10 +18,11 @@ from ..retry import RetryPolicy
 from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
 from ..runtime.invocation import Invocation
 from ..runtime.log import ExecutionLogger
-from ..runtime.operation import Operation
+from ..runtime.operation import Call, Operation
 from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
 from .arguments import body_name, check_body, check_common, result_codec, retry_policy
+from .fingerprints import fingerprint
 from .outcomes import error_object, is_oversized, oversized_error, rebuilt_error, round_trip
 from .stored import StoredOperation
 
@@ -39,7 +41,7 @@ class StepContext:
     def idempotency_key(self) -> str:
         """Unique to this operation in this execution, and the same for all its attempts."""
         self._key_was_read = True
-        return self._operation.invocation.unique(self._operation.id)
+        return self._operation.invocation.unique(self._operation.stem)
 
     @cached_property
     def logger(self) -> logging.LoggerAdapter[logging.Logger]:
@@ -132,9 +134,7 @@ class Step(AttemptedOperation):
 
     def __init__(
         self,
-        scope: Scope,
-        name: str | None,
-        token: CancellationToken | None,
+        call: Call,
         body: Body,
         args: tuple[Any, ...],
         codec: Codec,
@@ -143,7 +143,7 @@ class Step(AttemptedOperation):
         at_most_once: bool = False,
         leading: tuple[Any, ...] = (),
     ) -> None:
-        super().__init__(scope, "Step", name, token)
+        super().__init__(call, "Step")
         self.body = body
         self.codec = codec
         self._leading = leading
@@ -193,8 +193,10 @@ def plan_step(
     call: str,
     function: Callable[..., Any],
     args: tuple[Any, ...],
+    caller: FrameType,
     *,
     name: str | None,
+    key: str | None,
     retry: RetryPolicy | None,
     timeout: Duration | None,
     at_most_once: bool,
@@ -205,10 +207,17 @@ def plan_step(
 ) -> Callable[[Scope], Coroutine[Any, Any, Any]]:
     """Checks a step's arguments now. The step takes its position when the returned function is called."""
     blocking = not check_body(function, ("step", "token"), len(args), call)
-    check_common(name, token)
+    check_common(name, token, key)
     body = Body(
         function, blocking, None if timeout is None else to_seconds(timeout, "timeout="), interrupt, at_most_once
     )
     codec = result_codec(function, result_type, serializer, invocation.options.serializer)
     label, policy = body_name(function) if name is None else name, retry_policy(retry)
-    return lambda scope: Step(scope, label, token, body, args, codec, policy, at_most_once=at_most_once).result()
+    given = fingerprint(function, args, caller)
+
+    def begin(scope: Scope) -> Coroutine[Any, Any, Any]:
+        return Step(
+            Call(scope, label, token, key, given), body, args, codec, policy, at_most_once=at_most_once
+        ).result()
+
+    return begin

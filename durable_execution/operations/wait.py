@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ..cancellation import CancellationToken, TerminationReason
+from ..cancellation import TerminationReason
 from ..durations import whole_seconds
 from ..protocol.limits import DELAY_SECONDS
-from ..runtime.operation import Operation
+from ..runtime.operation import Call, Operation
 from ..runtime.ordering import SERVICE
-from ..runtime.scope import Scope
 
 
 class Wait(Operation):
@@ -15,16 +14,8 @@ class Wait(Operation):
     rank = SERVICE
     suspends_for = TerminationReason.WAIT_SCHEDULED
 
-    def __init__(
-        self,
-        scope: Scope,
-        name: str | None,
-        token: CancellationToken | None,
-        *,
-        seconds: float = 0,
-        until_ms: float | None = None,
-    ) -> None:
-        super().__init__(scope, "Wait", name, token)
+    def __init__(self, call: Call, *, seconds: float = 0, until_ms: float | None = None) -> None:
+        super().__init__(call, "Wait")
         self._seconds = seconds
         self._until_ms = until_ms
 

@@ -9,7 +9,8 @@ from ..cancellation import CancellationToken
 from ..errors import CallbackSubmitterError, OperationCanceledError
 from ..retry import RetryPolicy
 from ..runtime.bodies import Body
-from ..runtime.scope import Scope, require_scope
+from ..runtime.operation import Call
+from ..runtime.scope import require_scope
 from ..serialization import UNDECLARED, Codec, stored_codec
 from .callback import CallbackOperation
 from .child import ChildContext
@@ -20,9 +21,7 @@ _NO_RESULT = stored_codec(UNDECLARED, NoResult())
 
 
 def wait_for_callback(
-    scope: Scope,
-    name: str | None,
-    token: CancellationToken | None,
+    call: Call,
     submitter: Body,
     args: tuple[Any, ...],
     codec: Codec,
@@ -32,10 +31,10 @@ def wait_for_callback(
 ) -> Coroutine[Any, Any, Any]:
     async def submit_and_wait(context: ChildContext, _token: CancellationToken) -> Any:
         inner = require_scope(context.invocation, "ctx.wait_for_callback()")
-        operation = CallbackOperation(inner, None, None, timeouts)
+        operation = CallbackOperation(Call(inner), timeouts)
         operation.label = f"callback of the {context}"
         callback = await operation.create(RawText())
-        step = Step(inner, None, None, submitter, args, _NO_RESULT, retry, leading=(callback.id,))
+        step = Step(Call(inner), submitter, args, _NO_RESULT, retry, leading=(callback.id,))
         step.label = f"submitter of the {context}"
         try:
             await step.result()
@@ -47,7 +46,7 @@ def wait_for_callback(
         return await callback.result()
 
     # The context stores the answer as it was sent, so that it is decoded only by the declared type.
-    context = ChildContext(scope, "WaitForCallback", name, token, submit_and_wait, RawText())
+    context = ChildContext(call, "WaitForCallback", submit_and_wait, RawText())
 
     async def answer() -> Any:
         return read_result(context, codec, await context.result())

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from .tasks import stop
 
 if TYPE_CHECKING:
     from .invocation import Invocation
-    from .tasks import WorkflowTask
 
 
 class Block:
     __slots__ = ("_invocation", "_shields", "_waiting", "tasks")
 
     def __init__(self, invocation: Invocation) -> None:
-        self.tasks: dict[WorkflowTask, None] = {}
+        self.tasks: dict[asyncio.Task[Any], None] = {}
         self._invocation = invocation
         self._shields = 0
         self._waiting: list[Callable[[], object]] = []
@@ -42,7 +44,8 @@ class Block:
 
         A fired token's errors reach them first and their shields are respected, so that they all get to clean up.
         """
-        if not self.tasks:
+        # It takes as long with no task as with one, or a library's stray task would change the order of events.
+        if not self.tasks and self._invocation.claims.id_format == 1:
             then()
             return
         context = copy_context()
@@ -51,7 +54,7 @@ class Block:
             # As workflow code, so that `then` keeps its place among the tasks' own callbacks.
             self._invocation.loop.call_soon(self._cancel, then, context=context)
 
-        self._invocation.scheduler.after_cancellations(partial(self.when_unshielded, cancel))
+        self._invocation.scheduler.after_cancellations(partial(self.when_unshielded, cancel) if self.tasks else cancel)
 
     def _cancel(self, then: Callable[[], object]) -> None:
         remaining = len(self.tasks)
@@ -59,11 +62,13 @@ class Block:
         def one_done(_: object) -> None:
             nonlocal remaining
             remaining -= 1
-            if not remaining:
+            if not remaining and self.tasks:
                 self.stop(then)
+            elif not remaining:
+                then()
 
         if not remaining:
             then()
         for task in list(self.tasks):
-            task.stop()
+            stop(task)
             task.add_done_callback(one_done)

@@ -104,7 +104,7 @@ class Attempt:
         context.run(self._enter)
         self.operation.begin_work()
         self._invocation.bodies.add(self)
-        self._task = asyncio.Task(self._run(args), loop=self._loop, context=context)
+        self._task = self._loop.start(self._run(args), context)
         self._loop.other_tasks.add(self._task)
         self.operation.token._signal.listen(self.cancel)
 
@@ -159,24 +159,29 @@ class Attempt:
 
     async def _run(self, args: tuple[Any, ...]) -> None:
         try:
-            if self.body.blocking:
-                value = await self._run_on_thread(args)
+            try:
+                if self.body.blocking:
+                    value = await self._run_on_thread(args)
+                else:
+                    self._begin()
+                    value = await self.body.function(*args)
+                while type(value) not in _JSON_TYPES and inspect.isawaitable(value):
+                    if self.token.is_cancelled and inspect.iscoroutine(value):
+                        value.close()
+                        self.token.raise_if_cancelled()
+                    value = await value
+            except BaseException as error:  # a cancellation ends here, as this task exists to report it
+                if not self._ended:
+                    self._end(self._judge(error))
             else:
-                self._begin()
-                value = await self.body.function(*args)
-            while type(value) not in _JSON_TYPES and inspect.isawaitable(value):
-                if self.token.is_cancelled and inspect.iscoroutine(value):
-                    value.close()
-                    self.token.raise_if_cancelled()
-                value = await value
-        except BaseException as error:  # a cancellation ends here, as this task exists to report it
+                if not self._ended:
+                    if self.token.is_cancelled:
+                        self._invocation.count_ignored_cancellation(self.operation)
+                    self._end(Returned(value))
+        except Exception as error:  # the SDK's own, and nothing awaits this task
+            self._invocation.crash(error)
             if not self._ended:
-                self._end(self._judge(error))
-        else:
-            if not self._ended:
-                if self.token.is_cancelled:
-                    self._invocation.count_ignored_cancellation(self.operation)
-                self._end(Returned(value))
+                self._end(Stopped())
         finally:
             self._loop.other_tasks.discard(self._task)
             del self._task, self._context  # both lead back here, and a cycle would wait for the garbage collector

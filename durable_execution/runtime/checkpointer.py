@@ -113,7 +113,7 @@ class Checkpointer:
 
     def send_if_due(self) -> None:
         if self._sending is None and (self._urgent or self._call_wanted) and not self.closed:
-            self._sending = asyncio.Task(self._send(), loop=self._loop, context=self._loop.outside_context())
+            self._sending = self._loop.start(self._send())
 
     async def drain(self) -> None:
         """Returns when all finished work is stored, or nothing more can be. A START alone is not worth a call."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DurableError
 from ..protocol.limits import EXECUTION_OPERATIONS
-from .tasks import WorkflowTask
 
 if TYPE_CHECKING:
     from .invocation import Invocation
@@ -16,10 +16,19 @@ if TYPE_CHECKING:
 
 LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SHOWN = 5
+_RUNTIME = tuple(LIBRARIES[1] + part + os.sep for part in ("runtime", "operations"))
 
 
 class DeadlockError(DurableError):
     """Nothing can wake the workflow. It fails the execution, which would otherwise idle until it timed out."""
+
+
+def is_the_runtimes(error: BaseException) -> bool:
+    """For an error that escaped a callback: whether that was one of the runtime's, whose work is now left undone."""
+    callback = error.__traceback__ and error.__traceback__.tb_next  # the first frame is the loop's
+    if callback is None or callback.tb_frame.f_code.co_qualname.startswith("WorkflowLoop."):
+        return False
+    return callback.tb_frame.f_code.co_filename.startswith(_RUNTIME)
 
 
 def deadlock_error(invocation: Invocation) -> DeadlockError:
@@ -56,7 +65,10 @@ class RefusalStreak:
 
 
 def _awaited(invocation: Invocation) -> str:
-    tasks = [task for task in asyncio.all_tasks(invocation.loop) if isinstance(task, WorkflowTask)]
+    return where(invocation.loop.workflow_tasks())
+
+
+def where(tasks: Iterable[asyncio.Task[Any]]) -> str:
     places = sorted({place for task in tasks if (place := _place(task))})
     more = f"; and {len(places) - _SHOWN} more" if len(places) > _SHOWN else ""
     return f"It is at: {'; '.join(places[:_SHOWN])}{more}."

@@ -29,9 +29,12 @@ class Frame:
         "ended",
         "interrupted",
         "invocation",
+        "keys",
         "operations",
+        "origin",
         "owner",
         "parent",
+        "path",
         "sealed",
         "task",
     )
@@ -47,6 +50,8 @@ class Frame:
         """Those not settled yet."""
         self.cancels: tuple[CancelNote, ...] = ()
         """The records of what its code cancelled in other contexts."""
+        self.keys: set[str] | None = None
+        """Those that its operations were given."""
         self.interrupted = False
         self.ended = False
         """No more operations can be requested."""
@@ -64,6 +69,7 @@ class Frame:
         origin: Position | None,
         done: Callable[[asyncio.Task[Any]], None],
     ) -> None:
+        self.path, self.origin = path, origin
         scope, context = Scope(self, path, token, origin), copy_context()
         context.run(SCOPE.set, scope)
         self.task = WorkflowTask(body, scope, loop=self.invocation.loop, context=context)
@@ -117,8 +123,11 @@ class Frame:
         if self.task is not None and self.task.cancel():
             self.interrupted = True
 
-    def end(self, then: Callable[[], None]) -> None:
-        """Stops what the body left running: only its result may leave a context."""
+    def end(self, then: Callable[[], None], *, recorded: bool = False) -> None:
+        """Stops what the body left running: only its result may leave a context.
+
+        `recorded` says that workflow code will learn of the end from a record, so the moment of `then` does not matter.
+        """
 
         def ended() -> None:
             self.ended = True
@@ -126,4 +135,7 @@ class Frame:
                 operation.withdraw()
             then()
 
-        self.block.stop(ended)
+        if recorded and not self.block.tasks:
+            ended()
+        else:
+            self.block.stop(ended)

@@ -31,6 +31,9 @@ class Host:
     observed = True
     """Whether plugins run. A check against a saved history must emit no spans or metrics."""
 
+    writes = True
+    """Whether checkpoints reach a service."""
+
     on_workflow: Callable[[bool], None] | None = None
     """Called on the loop's thread with True before each stretch of workflow code, and with False after it."""
 
@@ -51,7 +54,7 @@ class Host:
         """Called when history is loaded, before any workflow code."""
 
     def on_operation(self, operation: Operation) -> None:
-        """Called as workflow code creates an operation, before it is checked against history."""
+        """Called as workflow code creates an operation, before its record is checked."""
 
     def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
         """Called as `call`, such as "ctx.step()", hands workflow code something that it must await."""

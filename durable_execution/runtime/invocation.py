@@ -8,17 +8,20 @@ import json
 from collections.abc import Callable, Coroutine
 from contextvars import Context
 from functools import cached_property
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..cancellation import CancellationToken, TerminationReason, is_cancellation, make_trigger, running_loop, unfold
-from ..errors import NonDeterminismError
+from ..errors import DeterminismWarning, NonDeterminismError
 from ..protocol.limits import REPLY_BYTES
 from ..protocol.records import Record
 from ..protocol.transport import ServiceError
-from . import teardown
+from . import ids, teardown
 from .bodies import Bodies
+from .callers import Place
 from .checkpointer import Checkpointer
-from .diagnosis import busy_loop_error
+from .claims import Claims
+from .diagnosis import busy_loop_error, is_the_runtimes, where
 from .frame import Frame
 from .history import History
 from .host import Host
@@ -35,24 +38,27 @@ from .termination import InvocationRetry, Reply, TerminationManager, failure
 from .timers import Timers
 from .tokens import Link, make_source_trigger
 from .transfers import Transfers
+from .workflow_threads import WorkflowThreads
 
 if TYPE_CHECKING:
     from .observers import Observers
 
 T = TypeVar("T")
 
-_THREAD_HOLD_SECONDS = 1.0
 _LEFTOVER_SECONDS = 0.5
 _KILL_SECONDS = 0.1
 
 
 class Invocation:
+    claims: Claims
     scheduler: Scheduler
     quotas: Quotas
     execution: Record
     """The EXECUTION operation. Like the scheduler, it exists once history is loaded."""
 
-    def __init__(self, history: History, lambda_context: Any, host: Host, options: Options) -> None:
+    def __init__(self, history: History, lambda_context: Any, host: Host, options: Options, package: str) -> None:
+        self.package = package
+        """The top-level package of the handler."""
         self.history = history
         self.lambda_context = lambda_context
         self.host = host
@@ -65,11 +71,10 @@ class Invocation:
         """The errors raised from history, by identity."""
         self.outside_links: set[Link] = set()
         """Those that listen to a token from outside, which may live on and must not keep the invocation in memory."""
-        self.thread_jobs = 0
         self.open_cleanups = 0
         """How many sagas and shields workflow code is inside."""
         self._ignored_cancellations = 0
-        self._warned: set[str] = set()
+        self._warned: set[object] = set()
         self.loop = WorkflowLoop(host, self)
         self.termination = TerminationManager(self, self._stop_workflow)
         self.checkpointer = Checkpointer(self)
@@ -77,6 +82,7 @@ class Invocation:
         self.stale_waits = StaleWaits(self)
         self.timers = Timers(self)
         self.bodies = Bodies()
+        self.threads = WorkflowThreads(self)
         self.transfers = Transfers(self)
         self.observers: Observers | None = None
         self.root = Frame(self, None, None)
@@ -85,10 +91,15 @@ class Invocation:
         loop = self.loop
         loop.set_exception_handler(self._on_loop_exception)
         try:
-            loop.run_until_complete(asyncio.Task(self._run(start_workflow), loop=loop, context=loop.outside_context()))
+            loop.run_until_complete(loop.start(self._run(start_workflow)))
         finally:
             self.termination.resolve(TerminationReason.WORKFLOW_FAULT, {})  # after SystemExit in workflow code
-            teardown.close_stubborn_tasks(loop)
+            if survivors := teardown.close_stubborn_tasks(loop):
+                self.log.warning(
+                    "A task catches every cancellation, so it is left in memory for good, and never runs again. %s "
+                    "Write `except Exception:` in place of `except:` or `except BaseException:`.",
+                    where(survivors),
+                )
             for link in list(self.outside_links):
                 link.forget_outside_tokens()
             loop.close()
@@ -106,6 +117,7 @@ class Invocation:
             termination.checkpoint_failed(error)
             return
         self.execution = self.history.loaded()
+        self.claims = Claims(self)
         self.scheduler = Scheduler(self, self.execution.start_ms)
         self.quotas = Quotas(self)
         self.host.watch(self)
@@ -115,6 +127,8 @@ class Invocation:
 
             self.observers = Observers(self, self.options.plugins)
             self.observers.invocation_started()
+        if self.claims.foreign is not None:
+            self.fault(self.claims.foreign)
         if termination.reason is None:
             start_workflow(self)
         await termination.resolved
@@ -139,7 +153,8 @@ class Invocation:
             if self.suspender.missed_wake_up():
                 termination.abort(InvocationRetry("An operation finished during suspension: Lambda must invoke again."))
         elif len(result := reply.get("Result", "")) > REPLY_BYTES // 16 and len(json.dumps(reply)) > REPLY_BYTES:
-            update = {"Id": digest("result"), "Type": "EXECUTION", "Action": "SUCCEED", "Payload": result}
+            result_id = ids.compose(self.claims.id_format, digest("result"))
+            update = {"Id": result_id, "Type": "EXECUTION", "Action": "SUCCEED", "Payload": result}
             termination.ending = {"Status": "SUCCEEDED", "Result": ""}
             termination.closing = True
             self.checkpointer.write([update], lambda: None)
@@ -209,11 +224,13 @@ class Invocation:
         return True
 
     def _on_loop_exception(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        if "handle" in context and error is not None and is_the_runtimes(error):
+            self.crash(error)
         # A task's error is not "never retrieved" if a later invocation will replay it and await it.
-        if self.termination.reason in (None, TerminationReason.HANDLER_FINISHED) or "future" not in context:
-            error = context.get("exception")
-            if error is None or not is_cancellation(error):
-                loop.default_exception_handler(context)
+        is_final = self.termination.reason in (None, TerminationReason.HANDLER_FINISHED)
+        if (is_final or "future" not in context) and (error is None or not is_cancellation(error)):
+            loop.default_exception_handler(context)
 
     # What operations use.
 
@@ -226,7 +243,10 @@ class Invocation:
 
     def unique(self, path: str) -> str:
         """32 hex digits that are the same on every replay, and different in every execution."""
-        return digest(f"{self.execution.id}:{path}")
+        execution = self.execution
+        if self.claims.id_format == 1:
+            return digest(f"{execution.id}:{path}")
+        return digest(f"{execution.id}:{execution.start_ms}:{path}")  # an id comes back when its name is used again
 
     def hand_out(self, call: str, awaitable: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """What a durable call returns passes through here, so that a host can notice a forgotten `await`."""
@@ -250,38 +270,47 @@ class Invocation:
             self._warned.add(what)
             self.log.warning("Workflow code uses %s, which is not durable and runs on every replay. Use a step.", what)
 
+    def warn(self, message: str, place: Place, *, on_replay: bool = True) -> None:
+        """Gives a `DeterminismWarning` and a log line, once in an invocation for each line of code."""
+        if (place, message) not in self._warned and (on_replay or not self.scheduler.replaying or not self.host.writes):
+            self._warned.add((place, message))
+            file, line = place
+            warning = DeterminismWarning(f"{file}:{line}: {message}", file=file, line=line)
+            self.log.warning("%s", warning)
+            self.host.warn(warning)
+
     # What the loop uses.
 
     def on_idle(self) -> bool:
+        if self.loop.held_wake_ups and self.threads.release_next():
+            return True
         if self.termination.reason is not None:
             return False
         if self.scheduler.act():
             return True
         self.checkpointer.send_if_due()
-        self.suspender.review()
+        if self.termination.reason is None:
+            self.suspender.review()
         return False
 
     def on_spin(self) -> None:
         self.fault(busy_loop_error(self))
 
     def on_thread(self, job: asyncio.Future[Any]) -> None:
-        """Holds events back for a moment, so that a quick job ends at the same point on every replay."""
-        self.warn_not_durable("a thread")
-        self.thread_jobs += 1
-        self.scheduler.hold(job)
-        limit = self.loop.after(_THREAD_HOLD_SECONDS, lambda: self.scheduler.release(job))
+        self.threads.add(job)
 
-        def done(_: object) -> None:
-            self.thread_jobs -= 1
-            limit.cancel()
-            self.scheduler.release(job)
-
-        job.add_done_callback(done)
+    def operations_made(self) -> int:
+        return self.claims.made
 
     def workflow_time(self, scope: Scope) -> float:
         return (scope.frame.now_ms() - self.execution.start_ms) / 1000
 
     def set_timer(
-        self, scope: Scope, when: float, callback: Callable[..., object], args: tuple[Any, ...], context: Context | None
+        self,
+        caller: FrameType | None,
+        when: float,
+        callback: Callable[..., object],
+        args: tuple[Any, ...],
+        context: Context | None,
     ) -> asyncio.TimerHandle:
-        return self.timers.set(when - self.workflow_time(scope), when, callback, args, context)
+        return self.timers.set(caller, when, callback, args, context)

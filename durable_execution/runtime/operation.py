@@ -7,13 +7,34 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import NonDeterminismError, OperationCanceledError
 from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
+from .ids import NO_FINGERPRINT, Fingerprint
 from .ordering import OURS
-from .scope import OPERATION, Position, Scope, current_scope, digest, path_of, require_scope
+from .scope import OPERATION, Position, Scope, current_scope, digest, require_scope
 
 if TYPE_CHECKING:
     from ..cancellation import CancellationToken, TerminationReason
     from .frame import Frame
     from .tokens import Link
+
+
+class Call:
+    """What workflow code said when it asked for an operation, whatever its kind."""
+
+    __slots__ = ("fingerprint", "key", "name", "scope", "token")
+
+    def __init__(
+        self,
+        scope: Scope,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        key: str | None = None,
+        fingerprint: Fingerprint = NO_FINGERPRINT,
+    ) -> None:
+        self.scope = scope
+        self.name = name
+        self.token = token
+        self.key = key
+        self.fingerprint = fingerprint
 
 
 class Operation:
@@ -31,6 +52,14 @@ class Operation:
     observed: ClassVar[bool] = True
     """Whether plugins are told of it."""
 
+    expires_for_sure = True
+    """Whether the service ends it at `expiry_ms`, unless it has ended before."""
+
+    id: str
+    turn: int
+    """Its place among completions with the same time and rank."""
+    record: Record | None
+
     label: str | None = None
     """What messages call it, if not its kind and name."""
     inside: Frame | None = None
@@ -45,37 +74,22 @@ class Operation:
     _completed = False
     _launch_due = False
     _doomed = False
+    _expiry_watched = False
     _waiter: asyncio.Future[None] | None = None
 
-    def __init__(
-        self,
-        scope: Scope,
-        subtype: str,
-        name: str | None = None,
-        token: CancellationToken | None = None,
-        *,
-        position: Position | None = None,
-        path: str | None = None,
-    ) -> None:
+    def __init__(self, call: Call, subtype: str, position: Position | None = None) -> None:
+        scope = call.scope
         self.invocation = invocation = scope.invocation
         self.frame = scope.frame
-        self.position = position or scope.take(OPERATION)
-        self.id = digest(path or path_of(self.position))
-        self.sequence = self.turn = next(invocation.sequence)
+        self.position = position or (scope.take(OPERATION) if call.key is None else scope.take_key(call.key))
+        self.stem = digest(self.position[3])
+        """The part of its id that is the same on every run."""
+        self.sequence = next(invocation.sequence)
         self.subtype = subtype
-        self.name = name
+        self.name = call.name
         self.token = scope.token
-        self._callers_token = token
-        invocation.host.on_operation(self)
-        self.record = record = invocation.history.records.get(self.id)
-        if record is not None and not self.matches(record):
-            raise invocation.fault(
-                NonDeterminismError(
-                    f"The workflow asked for the {self}, but history has the {describe(record.subtype, record.name)} "
-                    "at that position. Workflow code must make the same calls on every replay: move anything that can "
-                    "vary into a step, and let running executions finish on the version that they started on."
-                )
-            )
+        self._callers_token = call.token
+        invocation.claims.claim(self, call.fingerprint)
 
     def __str__(self) -> str:
         return self.label or describe(self.subtype, self.name)
@@ -97,6 +111,10 @@ class Operation:
         """Whether only the service can move the operation on."""
         return self.record is not None and self.record.status == STARTED
 
+    def expiry_ms(self) -> int | None:
+        """The earliest time with which one of the service's timers may end it."""
+        return self.record.due_ms if self.record is not None and self.record.type == "WAIT" else None
+
     def launch(self) -> None:
         """Starts what history does not hold yet."""
         raise NotImplementedError
@@ -110,7 +128,7 @@ class Operation:
     @property
     def event_name(self) -> str:
         """What an order record calls the awaited event."""
-        return self.id
+        return self.stem
 
     # Workflow code's side.
 
@@ -128,7 +146,7 @@ class Operation:
         return self.final_record()
 
     def settlement(self) -> asyncio.Future[None]:
-        self._waiter = self.invocation.loop.create_future()
+        self._waiter = asyncio.Future(loop=self.invocation.loop)
         return self._waiter
 
     def final_record(self) -> Record:
@@ -196,6 +214,9 @@ class Operation:
         elif self._doomed:
             invocation.scheduler.preempt(self)
         elif self.is_with_service():
+            if not self._expiry_watched and (expiry_ms := self.expiry_ms()) is not None:
+                self._expiry_watched = True
+                invocation.scheduler.overdue.watch(self, expiry_ms)
             self.on_with_service()
         elif not self._launch_due:
             invocation.suspender.remove(self)

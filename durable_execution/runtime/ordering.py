@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
 from ..protocol.records import SUCCEEDED, Record
+from . import ids
+from .scope import digest
 
 if TYPE_CHECKING:
     from .frame import Frame
@@ -27,12 +29,17 @@ ORDER_SUBTYPE: Final = "Order"
 class DeliveryOrder:
     """Gives each completion its key, and notices one that arrives after its turn."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[Record], id_format: int) -> None:
+        self._id_format = id_format
         self._moved: dict[str, Key] = {}
+        self._postponed: set[str] = set()
+        """The order records that are started but not finished."""
         for record in records:
             if record.subtype == ORDER_SUBTYPE and record.status == SUCCEEDED:
                 moved = json.loads(record.result)
                 self._moved[moved["event"]] = (moved["ms"], _REORDERED, moved["turn"])
+            elif record.subtype == ORDER_SUBTYPE:
+                self._postponed.add(record.id)
         self._turn = max((turn for _, _, turn in self._moved.values()), default=0)
         self._newest_ms = 0
         self.delivered: list[tuple[int, Key, Frame]] = []
@@ -65,8 +72,20 @@ class DeliveryOrder:
         """Whether ending in the millisecond of the newest delivery might make the operation late."""
         return self.is_late(operation, (self._newest_ms, CANCELLATION - 1, 0))
 
-    def move_last(self, operation: Operation) -> tuple[Key, str]:
+    def record_id(self, operation: Operation) -> str:
+        return ids.compose(self._id_format, digest(f"{operation.event_name}/order"))
+
+    def postpone(self, operation: Operation) -> str:
+        """From now on, its timestamp gives it no place. Returns the id of the order record that must say so."""
+        self._postponed.add(record_id := self.record_id(operation))
+        return record_id
+
+    def is_postponed(self, operation: Operation) -> bool:
+        return bool(self._postponed) and operation.rank == SERVICE and self.record_id(operation) in self._postponed
+
+    def move_last(self, operation: Operation, end_ms: int) -> tuple[Key, str]:
         """A key after everything delivered, and the payload of the order record that fixes it."""
         self._turn += 1
-        payload = json.dumps({"event": operation.event_name, "ms": self._newest_ms, "turn": self._turn})
-        return (self._newest_ms, _REORDERED, self._turn), payload
+        ms = max(self._newest_ms, end_ms)
+        payload = json.dumps({"event": operation.event_name, "ms": ms, "turn": self._turn})
+        return (ms, _REORDERED, self._turn), payload

@@ -5,12 +5,14 @@ from __future__ import annotations
 import heapq
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from .diagnosis import RefusalStreak
 from .notes import write_note
 from .ordering import ORDER_SUBTYPE, DeliveryOrder, Key
-from .scope import digest, sort_key
+from .overdue import OverdueTimers
+from .scope import sort_key
 
 if TYPE_CHECKING:
     from .invocation import Invocation
@@ -21,19 +23,21 @@ class Scheduler:
     """Does one thing per idle moment: a cancellation if there is one, else the oldest completion, else new work.
 
     The first two depend on history alone, so a replay repeats them. The third is reached only once replay has
-    caught up.
+    caught up, and has claimed all of history.
     """
 
     def __init__(self, invocation: Invocation, start_ms: int) -> None:
         self._invocation = invocation
         self._loop = invocation.loop
         self._history = invocation.history
-        self.order = DeliveryOrder(self._history.records.values())
+        self.order = DeliveryOrder(self._history.records.values(), invocation.claims.id_format)
+        self.overdue = OverdueTimers(invocation)
+        self._claims = invocation.claims
         self.now_ms = start_ms
         """The time of the completion delivered last."""
         self.replaying = len(self._history.records) > 1
         self._holds: set[object] = set()
-        self._unrecorded: list[tuple[list[tuple[int, int]], int, Operation]] = []
+        self._unrecorded: list[tuple[list[tuple[int, Any]], int, Operation]] = []
         self._after_cancellations: deque[Callable[[], None]] = deque()
         self._completed: list[tuple[Key, int, Operation]] = []
         self._fresh: deque[Callable[[], None]] = deque()
@@ -41,10 +45,14 @@ class Scheduler:
 
     def complete(self, operation: Operation, end_ms: int, *, live: bool) -> None:
         """Queues an outcome that history holds. `live` means that it arrived after the operation was requested."""
+        if self.order.is_postponed(operation):
+            self.when_live(partial(self._place_postponed, operation, end_ms))
+            return
         key = self.order.key(operation, end_ms)
         if live and self.order.is_late(operation, key):
-            key = self._record_order(operation)
-        heapq.heappush(self._completed, (key, operation.sequence, operation))
+            self._place_last(operation, end_ms)
+        else:
+            heapq.heappush(self._completed, (key, operation.sequence, operation))
 
     def preempt(self, operation: Operation) -> None:
         """Queues an outcome that needs no record, as a replay derives it again: chiefly a cancellation."""
@@ -83,9 +91,14 @@ class Scheduler:
         elif self._after_cancellations:
             self._after_cancellations.popleft()()
         elif self._completed:
-            key, _, operation = heapq.heappop(self._completed)
+            key, _, operation = self._completed[0]
+            if self.overdue.expiries and not operation.settled and self.overdue.hold_back(key):
+                return False
+            heapq.heappop(self._completed)
             if not operation.settled:
                 self._deliver(operation, key)
+        elif not self._claims.checked:
+            return self._claims.check()
         else:
             self.replaying = False
             if not self._fresh:
@@ -96,15 +109,19 @@ class Scheduler:
     def _deliver(self, operation: Operation, key: Key) -> None:
         self.order.note(operation, key)
         self.now_ms = key[0]
+        if self._claims.id_format > 1:
+            operation.frame.now_ms()  # operations with keys may be asked for in any order, and the latest must count
         self._loop.spins = 0
         if self.replaying and operation.is_news():
             self.replaying = False
         operation.deliver()
 
-    def _record_order(self, operation: Operation) -> Key:
-        key, payload = self.order.move_last(operation)
+    def _place_postponed(self, operation: Operation, end_ms: int) -> None:
+        if not operation.settled:
+            self._place_last(operation, end_ms)
+
+    def _place_last(self, operation: Operation, end_ms: int) -> None:
+        key, payload = self.order.move_last(operation, end_ms)
         self.hold(key)
-        write_note(
-            operation.frame, digest(f"{operation.event_name}/order"), ORDER_SUBTYPE, payload, lambda: self.release(key)
-        )
-        return key
+        write_note(operation.frame, self.order.record_id(operation), ORDER_SUBTYPE, payload, partial(self.release, key))
+        heapq.heappush(self._completed, (key, operation.sequence, operation))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from asyncio import current_task
 from contextvars import ContextVar
 from hashlib import blake2b
 from threading import get_ident
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from ..errors import NonDeterminismError
 
@@ -23,6 +24,8 @@ TASK: Final = 1
 TIMER: Final = 2
 SOURCE: Final = 3
 RANDOM: Final = 4
+ASIDE: Final = 5
+KEY: Final = 6
 
 _LONGEST_PATH = 100
 
@@ -31,13 +34,13 @@ BODY: ContextVar[Attempt | None] = ContextVar("durable_body", default=None)
 
 
 def digest(text: str) -> str:
-    return blake2b(text.encode(), digest_size=16).hexdigest()
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
 class Scope:
     """One workflow task's place: its context, its path in it, and what it has created so far."""
 
-    __slots__ = ("_counts", "blocks", "fixed", "frame", "invocation", "origin", "path", "token")
+    __slots__ = ("_counts", "_labelled", "blocks", "fixed", "frame", "invocation", "origin", "path", "token")
 
     def __init__(self, frame: Frame, path: str, token: WorkflowToken, origin: Position | None) -> None:
         self.invocation: Invocation = frame.invocation
@@ -49,34 +52,64 @@ class Scope:
         self.fixed = True
         self.blocks: tuple[Block, ...] = (frame.block,)
         """The context and the sagas that own the tasks started from here."""
-        self._counts = [0, 0, 0, 0, 0]
+        self._counts = [0, 0, 0, 0, 0, 0]
+        self._labelled: dict[str, int] | None = None
 
-    def take(self, kind: int) -> Position:
+    def take(self, kind: int, label: str | None = None) -> Position:
+        """Under a label, the path counts only what has that label. So a library's tasks and timers move no others."""
         index = self._counts[kind]
         self._counts[kind] = index + 1
-        return self, kind, index
+        if label is None or (self.invocation.claims.id_format == 1 and kind != ASIDE):
+            return self, kind, index, f"{self.path}/{kind}.{index}"
+        if self._labelled is None:
+            self._labelled = {}
+        counter = f"{kind}.{label}"
+        number = self._labelled.get(counter, 0)
+        self._labelled[counter] = number + 1
+        return self, kind, index, f"{self.path}/{counter}.{number}"
 
-    def for_task(self, *, fixed: bool) -> Scope:
-        position = self.take(TASK)
-        path = path_of(position)
+    def take_key(self, key: str) -> Position:
+        """A position that depends on nothing but the context and the key."""
+        frame = self.frame
+        if frame.keys is None:
+            frame.keys = set()
+        if key in frame.keys and self.invocation.termination.reason is None:
+            raise ValueError(
+                f"The key {key!r} is used twice in one context. Give each operation a key of its own, such as "
+                'f"charge-{order.id}".'
+            )
+        frame.keys.add(key)
+        return Scope(frame, frame.path, self.token, frame.origin), KEY, key, f"{frame.path}/{KEY}.{digest(key)}"
+
+    def for_task(self, label: str, *, fixed: bool) -> Scope:
+        return self._branch(self.take(TASK, label), fixed)
+
+    def aside(self, label: str) -> Scope:
+        """For workflow code that had no position in format 1: a thread-safe callback, or a generator's closing."""
+        return self._branch(self.take(ASIDE, label), True)
+
+    def _branch(self, position: Position, fixed: bool) -> Scope:
+        path = position[3]
         child = Scope(self.frame, path if len(path) < _LONGEST_PATH else digest(path), self.token, position)
         child.fixed = fixed and self.fixed
         child.blocks = self.blocks
         return child
 
-
-Position = tuple[Scope, int, int]
-
-
-def path_of(position: Position) -> str:
-    scope, kind, index = position
-    return f"{scope.path}/{kind}.{index}"
+    def acting(self) -> Scope:
+        """This scope, unless the running task only inherited it, as one that `asyncio.Task(...)` made does."""
+        loop = self.invocation.loop
+        task = current_task(loop)
+        return self if task is None or hasattr(task, "workflow_scope") else loop.foreign_tasks.adopt(task, self)
 
 
-def sort_key(position: Position | None) -> list[tuple[int, int]]:
+Position = tuple[Scope, int, Any, str]
+"""The scope, the kind, the index among all of that kind or else the key, and the path."""
+
+
+def sort_key(position: Position | None) -> list[tuple[int, Any]]:
     key = []
     while position is not None:
-        scope, kind, index = position
+        scope, kind, index, _ = position
         key.append((kind, index))
         position = scope.origin
     key.reverse()
@@ -89,12 +122,13 @@ def current_scope() -> Scope | None:
     return scope if scope is not None and scope.invocation.loop.workflow_thread == get_ident() else None
 
 
-def require_scope(invocation: Invocation, call: str) -> Scope:
+def require_scope(invocation: Invocation, call: str, *, keyed: bool = False) -> Scope:
     """The scope in which `call` takes its position. Without one, the execution fails."""
     scope = current_scope()
     if scope is not None and scope.invocation is invocation:
-        if scope.fixed:
-            return scope
+        # Once the invocation is ending, an error here would spin a loop that catches everything and calls again.
+        if scope.fixed or keyed or invocation.termination.reason is not None:
+            return scope.acting()
         # as_completed() starts bare coroutines in memory-address order, so they could swap ids on replay.
         message = (
             f"{call} is in a task that has no fixed position in the workflow. "

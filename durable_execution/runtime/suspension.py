@@ -58,6 +58,8 @@ class Suspender:
         now = self._host.monotonic()
         if (until := self._held_until(now)) > now:
             self._set_alarm(min(until, self._next_poll(now)), now)
+        elif not invocation.claims.checked:  # the check was waiting for a socket, whose time has just run out
+            invocation.loop.defer(invocation.loop.poke)
         elif invocation.timers.running:
             invocation.timers.hand_over()
         elif invocation.checkpointer.flush_starts():
@@ -70,7 +72,7 @@ class Suspender:
     def _held_until(self, now: float) -> float:
         """When work in this process stops keeping the invocation open."""
         invocation = self._invocation
-        if invocation.scheduler.held or invocation.thread_jobs or invocation.transfers.running:
+        if invocation.scheduler.held or invocation.transfers.running:
             return math.inf
         if invocation.bodies.protected:
             return math.inf
@@ -81,6 +83,17 @@ class Suspender:
             if first + grace > now:
                 return first + grace
         if invocation.timers.any_imminent():
+            return math.inf
+        return self._workflow_io_until(now)
+
+    def awaits_workflow_io(self) -> bool:
+        """Whether workflow code has a thread or a socket at work."""
+        now = self._host.monotonic()
+        return self._workflow_io_until(now) > now
+
+    def _workflow_io_until(self, now: float) -> float:
+        invocation = self._invocation
+        if invocation.threads.running:
             return math.inf
         if invocation.loop.workflow_has_sockets():
             invocation.warn_not_durable("a socket")

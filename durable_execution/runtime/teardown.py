@@ -4,23 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from contextvars import Context
+from threading import get_ident
 from typing import Any
 
 from .loop import WorkflowLoop
-from .tasks import WorkflowTask
+from .scope import SCOPE
 
 _ROUNDS = 100
 """Each durable call in a `finally` block takes one more cancellation. A loop that swallows them never ends."""
 
 
+class InvocationEnded(BaseException):
+    """Thrown into a task that outlasts every cancellation."""
+
+
 def cancel_workflow_tasks(loop: WorkflowLoop) -> bool:
-    tasks = [task for task in asyncio.all_tasks(loop) if isinstance(task, WorkflowTask)]
+    tasks = loop.workflow_tasks()
     for task in tasks:
         task.cancel()
     return bool(tasks)
 
 
 async def unwind_workflow(loop: WorkflowLoop) -> None:
+    await _unwind_tasks(loop)
+    for _ in range(_ROUNDS):  # closing one generator can let go of another
+        if not loop.generators.close_all():
+            return
+        await _unwind_tasks(loop)
+
+
+async def _unwind_tasks(loop: WorkflowLoop) -> None:
     for _ in range(_ROUNDS):
         await asyncio.sleep(0)
         if not cancel_workflow_tasks(loop):
@@ -28,7 +42,7 @@ async def unwind_workflow(loop: WorkflowLoop) -> None:
 
 
 async def stop_other_tasks(loop: WorkflowLoop, grace: float) -> None:
-    """Stops abandoned bodies, tasks that bodies left behind, and asynchronous generators."""
+    """Stops abandoned bodies, tasks that bodies left behind, and their asynchronous generators."""
     if tasks := set(loop.other_tasks):
         for task in tasks:
             task.cancel()
@@ -38,10 +52,35 @@ async def stop_other_tasks(loop: WorkflowLoop, grace: float) -> None:
             await loop.shutdown_asyncgens()
 
 
-def close_stubborn_tasks(loop: WorkflowLoop) -> None:
-    """Left to the garbage collector, their `finally` blocks would run during some later invocation."""
-    for task in asyncio.all_tasks(loop):
-        stubborn: Any = task
-        stubborn._log_destroy_pending = False
-        with contextlib.suppress(Exception, asyncio.CancelledError):
-            stubborn.get_coro().close()
+def close_stubborn_tasks(loop: WorkflowLoop) -> list[asyncio.Task[Any]]:
+    """Left to the garbage collector, their `finally` blocks would run during some later invocation.
+
+    Returns those that catch even this.
+    """
+    tasks = [task for task in asyncio.all_tasks(loop) | loop.other_tasks if not task.done()]
+    survivors = [task for task in tasks if not Context().run(_close, loop, task)]
+    for task in survivors:
+        import ctypes
+
+        # Freeing it would close it with no loop running. Each await would then raise at once, and its loop never end.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(task))
+    return survivors
+
+
+def _close(loop: WorkflowLoop, task: Any) -> bool:
+    """Runs the task's code as the loop would, so that each await in it gives control back."""
+    task._log_destroy_pending = False
+    SCOPE.set(loop.scope_of(task))
+    asyncio._set_running_loop(loop)
+    asyncio._enter_task(loop, task)
+    loop.workflow_thread = get_ident()
+    try:
+        for _ in range(_ROUNDS):
+            task.get_coro().throw(InvocationEnded())
+    except (Exception, BaseExceptionGroup, asyncio.CancelledError, InvocationEnded):
+        return True
+    finally:
+        loop.workflow_thread = None
+        asyncio._leave_task(loop, task)
+        asyncio._set_running_loop(None)
+    return False

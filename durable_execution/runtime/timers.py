@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable
 from contextvars import Context
 from operator import attrgetter
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..cancellation import TerminationReason
 from ..durations import whole_seconds
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import Record
+from .callers import NOWHERE, Place, place_of
+from .claims import TIMER_SUBTYPE
+from .ids import short_digest
+from .labels import package_label
 from .notes import write_note
-from .operation import Operation
+from .operation import Call, Operation
 from .ordering import OURS, SERVICE
 from .scope import TIMER, Scope, require_scope
 
@@ -24,6 +30,9 @@ if TYPE_CHECKING:
 HOLD_MS = 500
 """A timer with less than this left keeps the invocation open, as a WAIT takes a second at least."""
 
+_SHORT_MS = 1000
+_MANY_SHORT_TIMERS = 100
+
 
 class Timers:
     """The timers that this process is counting down."""
@@ -32,19 +41,49 @@ class Timers:
         self._invocation = invocation
         self.running: dict[Timer, asyncio.TimerHandle] = {}
         self._unanchored: list[Timer] = []
+        self._short_ones: Counter[Place] = Counter()
 
     def set(
-        self, delay: float, when: float, callback: Callable[..., object], args: tuple[Any, ...], context: Context | None
+        self,
+        caller: FrameType | None,
+        when: float,
+        callback: Callable[..., object],
+        args: tuple[Any, ...],
+        context: Context | None,
     ) -> asyncio.TimerHandle:
-        handle = _Handle(when, callback, args, self._invocation.loop, context)
+        invocation = self._invocation
+        handle = _Handle(when, callback, args, invocation.loop, context)
         handle.timer = None
-        if delay != math.inf:
-            scope = require_scope(self._invocation, "asyncio.sleep() or a timeout")
-            handle.timer = timer = Timer(scope, round(min(max(delay, 0), DELAY_SECONDS) * 1000), handle)
+        if when != math.inf:
+            scope = require_scope(invocation, "asyncio.sleep() or a timeout")
+            package = package_label(caller, invocation.package)
+            handle.timer = timer = Timer(scope, package, self._delay_ms(scope, when), handle)
+            timer.place = place_of(caller)
             timer.request()
-            if timer.record is None and self._invocation.scheduler.replaying:
+            if timer.record is None and invocation.scheduler.replaying:
                 self._unanchored.append(timer)
         return handle
+
+    def _delay_ms(self, scope: Scope, when: float) -> int:
+        invocation = self._invocation
+        delay = min(max(when - invocation.workflow_time(scope), 0), DELAY_SECONDS)
+        delay_ms = round(delay * 1000)
+        # Up, so that `loop.time()` has reached `when` on waking. In format 1 that would change the order of ties.
+        is_short = (scope.frame.now_ms() + delay_ms - invocation.execution.start_ms) / 1000 < when
+        return delay_ms + (is_short and delay < DELAY_SECONDS and invocation.claims.id_format > 1)
+
+    def count(self, timer: Timer) -> None:
+        """Call with each timer that fires. A library that polls can use up an execution's operations."""
+        if timer.delay_ms < _SHORT_MS:
+            self._short_ones[timer.place] += 1
+            if self._short_ones[timer.place] == _MANY_SHORT_TIMERS:
+                self._invocation.warn(
+                    f"This line has written {_MANY_SHORT_TIMERS} timers of under a second, and each is an operation "
+                    "that is billed and replayed. Await the task or an Event in place of polling it, use "
+                    "ctx.wait_for_condition(), or move the loop into a step.",
+                    timer.place,
+                    on_replay=False,
+                )
 
     def anchor(self, start_ms: int) -> None:
         """Workflow code reached a recorded operation, so the timers before it were first set no later than its start.
@@ -53,7 +92,7 @@ class Timers:
         """
         while self._unanchored:
             timer = self._unanchored.pop()
-            timer.set_ms = min(timer.set_ms, start_ms)
+            timer.set_ms = min(timer.set_ms, max(start_ms, timer.asked_ms))
 
     def any_imminent(self) -> bool:
         return any(timer.remaining_ms() < HOLD_MS for timer in self.running)
@@ -70,14 +109,20 @@ class Timer(Operation):
     type = "WAIT"
     observed = False
     suspends_for = TerminationReason.WAIT_SCHEDULED
+    place = NOWHERE
 
-    def __init__(self, scope: Scope, delay_ms: int, handle: asyncio.TimerHandle) -> None:
-        super().__init__(scope, "Timer", position=scope.take(TIMER))
+    def __init__(self, scope: Scope, package: str, delay_ms: int, handle: asyncio.TimerHandle) -> None:
+        # Its id names the package, so that a replay can tell whose timer it has not set, and says when it is for.
+        setting = f"{scope.frame.path} {package} {scope.invocation.workflow_time(scope):.3f} {delay_ms}"
+        call = Call(scope, fingerprint=(short_digest(package), short_digest(setting)))
+        super().__init__(call, TIMER_SUBTYPE, scope.take(TIMER, package))
         self.rank = SERVICE if self.record is not None and self.record.type == "WAIT" else OURS
         self.set_ms = self.invocation.host.epoch_ms()
-        self._delay_ms = delay_ms
+        self.asked_ms = scope.frame.now_ms()
+        """When it was set, on the workflow's clock."""
+        self.delay_ms = delay_ms
         # Rounding to whole seconds makes timers tie. The one that workflow code set for earlier must win.
-        self.turn += (scope.frame.now_ms() + delay_ms) << 64
+        self.turn += (self.asked_ms + delay_ms) << 64
         self._handle = handle
         self.token = self.invocation.termination.token  # a timer stops when its task does
 
@@ -85,7 +130,7 @@ class Timer(Operation):
         return record.subtype == self.subtype
 
     def remaining_ms(self) -> int:
-        return self.set_ms + self._delay_ms - self.invocation.host.epoch_ms()
+        return self.set_ms + self.delay_ms - self.invocation.host.epoch_ms()
 
     def launch(self) -> None:
         if self.record is None:
@@ -119,6 +164,7 @@ class Timer(Operation):
 
     def deliver(self) -> None:
         super().deliver()
+        self.invocation.timers.count(self)
         self.invocation.loop.run_in_workflow(self._handle)
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, cast
 from ..cancellation import CancellationToken, Flag, Trigger, running_loop
 from ..protocol.records import Record
 from .notes import write_note
-from .operation import Operation
+from .operation import Call, Operation
 from .ordering import CANCELLATION
-from .scope import BODY, SOURCE, Position, Scope, current_scope, path_of, require_scope
+from .scope import BODY, SOURCE, Position, Scope, current_scope, require_scope
 
 if TYPE_CHECKING:
     from .bodies import Attempt
@@ -45,9 +45,13 @@ class WorkflowToken(CancellationToken):
 
     def is_about_to_fire(self) -> bool:
         """Whether a record that will fire it is in history or on its way, though workflow code is yet to see it."""
-        if self.note is not None and self.note.asked and not self.note.settled:
-            return True
-        return any(parent.is_about_to_fire() for parent in self._parents)
+        seen, tokens = {self}, [self]
+        for token in tokens:  # each once: a token that is handed down is linked twice at every level
+            if token.note is not None and token.note.asked and not token.note.settled:
+                return True
+            tokens += [parent for parent in dict.fromkeys(token._parents) if parent not in seen]
+            seen.update(token._parents)
+        return False
 
     def fire(self, reason: str | None) -> None:
         """For a cancel that every replay repeats at this point."""
@@ -119,7 +123,8 @@ class CancelNote(Operation):
     rank = CANCELLATION
 
     def __init__(self, position: Position, link: Link) -> None:
-        super().__init__(position[0], "Cancel", position=position, path=f"{path_of(position)}/cancel")
+        scope, kind, index, path = position
+        super().__init__(Call(scope), "Cancel", (scope, kind, index, f"{path}/cancel"))
         self._link = link
         self._context = copy_context()
         self.asked = self._written = self.record is not None

@@ -60,7 +60,7 @@ class Transfers:
                 invocation.termination.abort(error)
             invocation.loop.poke()
 
-        task = asyncio.Task(run(), loop=invocation.loop, context=invocation.loop.outside_context())
+        task = invocation.loop.start(run())
         task.add_done_callback(ended, context=invocation.loop.outside_context())
         self.running[task] = upload
 

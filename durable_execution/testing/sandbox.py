@@ -237,7 +237,7 @@ class _NoWorkflow:
     def _unused(self, *_: Any) -> NoReturn:
         raise AssertionError("a plain function has no workflow code")
 
-    on_idle = on_spin = on_thread = set_timer = workflow_time = crash = _unused
+    on_idle = on_spin = on_thread = set_timer = workflow_time = operations_made = crash = _unused
 
 
 def _over_the_wire(value: Any) -> Json:

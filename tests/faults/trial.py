@@ -12,6 +12,7 @@ from durable_execution.protocol.transport import ServiceError
 from durable_execution.runtime.host import HOST_ATTRIBUTE
 from durable_execution.runtime.termination import InvocationRetry
 from durable_execution.testing import LocalRunner
+from durable_execution.testing.clock import MICROSECONDS
 from durable_execution.testing.sandbox import Killed
 
 from .referee import Breach, Referee
@@ -21,6 +22,7 @@ FUNCTION_SECONDS = 300
 EXECUTION_SECONDS = 30 * 86_400
 MOST_CALLS = 2000
 REAL_SECONDS = 60
+ORIGIN = 1_750_000_000 * MICROSECONDS
 
 
 class Trial:
@@ -44,6 +46,7 @@ class Trial:
         )
         self._runner._execution_id = f"seed-{schedule.seed}"
         self._world = self._runner._world
+        self._world.clock.origin = ORIGIN  # with the execution's id, it gives the idempotency keys
         self._service = self._world.service
         self._service.page_size = draw.choice((2, 1000, 1000) if subject.deterministic else (4, 1000, 1000, 1000))
         self._service.first_page_size = draw.choice((1, None, None))

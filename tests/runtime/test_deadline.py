@@ -41,10 +41,11 @@ async def test_the_reason_reaches_a_coroutine_at_the_margin(kind):
 
     async def workflow(event, ctx):
         async def body(token):
-            if not heard:
-                try:
-                    await (ctx.step(echo, None, 600) if kind == "context" else asyncio.sleep(600))
-                finally:
+            seconds = 0 if heard else 600
+            try:
+                await (ctx.step(lambda *_: asyncio.sleep(seconds)) if kind == "context" else asyncio.sleep(seconds))
+            finally:
+                if not heard:
                     heard.append((token.reason, ctx.lambda_context.get_remaining_time_in_millis()))
             return "done"
 

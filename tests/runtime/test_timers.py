@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import math
 
 import pytest
@@ -307,14 +308,23 @@ async def test_ids_are_the_same_on_every_python_and_in_every_release():
 
     execution = await run(workflow)
 
-    assert {each.name or each.subtype: each.id for each in execution.operations} == {
-        "inside wait_for": "0ebbe39604b7af2fb38f9e547808a3d4",
-        "task inside wait_for": "e95a89b45d1f6e1e24c6592827f52e11",
-        "helper inside wait_for": "3701b7540ae442f06ce40fee37bfb35a",
-        "after wait_for": "36d9ff3c9e91947e825d09f8733aa90a",
-        "timed out": "03e320a917e333035ae9387e890f4cc0",
-        "Timer": "08f9814cf089b0881d1a1dff6a85e1f9",
-        "in group": "8ee8db9969c153edc87bf40a42778d08",
-        "child": "ba956e471c355ab4dcfc23c80239a729",
-        "inside child": "543eab2e2b4b651c1a9f21d809fce319",
+    def task(function):
+        return f"/1.{function.__qualname__}.0"
+
+    def stem(path):
+        return hashlib.blake2b(path.encode(), digest_size=16).hexdigest()
+
+    assert {each.name or each.subtype: each.id[:35] for each in execution.operations} == {
+        name: f"{stem(path)}-2-"
+        for name, path in {
+            "inside wait_for": "/0.0",
+            "task inside wait_for": "/0.1",
+            "helper inside wait_for": f"{task(nested)}/0.0",
+            "after wait_for": "/0.2",
+            "timed out": "/0.3",
+            "Timer": "/2..1",
+            "in group": f"{task(nested)[:-1]}1/0.0",
+            "child": "/0.4",
+            "inside child": f"{stem('/0.4')}/0.0",
+        }.items()
     }

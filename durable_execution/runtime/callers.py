@@ -1,0 +1,63 @@
+"""Reads from the stack whose code is calling the runtime."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+
+Place = tuple[str, int]
+"""A file and a line."""
+
+NOWHERE: Place = ("<workflow>", 0)
+
+_GO_BETWEENS = frozenset({"asyncio", "anyio", "contextlib", __name__.partition(".")[0]})
+"""Packages that start tasks and set timers only for their callers."""
+_HANDLE_RUN = asyncio.Handle._run.__code__
+_FINALIZE = weakref.finalize.__call__.__code__
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def find_caller() -> tuple[FrameType | None, bool]:
+    """The running callback's innermost frame that is no go-between, and whether a finalizer is on its stack."""
+    caller, frame = None, sys._getframe().f_back
+    while frame is not None and (code := frame.f_code) is not _HANDLE_RUN:
+        if code.co_name == "__del__" or code is _FINALIZE:
+            return caller, True
+        if caller is None and package_of(frame) not in _GO_BETWEENS:
+            caller = frame
+        frame = frame.f_back
+    return caller, False
+
+
+def place_of(caller: FrameType | None) -> Place:
+    """The caller's line. With no caller, the line that started the running task."""
+    if caller is None:
+        return getattr(asyncio.current_task(), "place", NOWHERE)
+    return caller.f_code.co_filename, caller.f_lineno
+
+
+def calling_place() -> Place:
+    """The innermost line of the user's code, or failing that of a library's."""
+    frames = [frame for frame in _callback_frames() if package_of(frame) not in _GO_BETWEENS]
+    frames.sort(key=_is_a_librarys)
+    return place_of(next(iter(frames), None))
+
+
+def _callback_frames() -> Iterator[FrameType]:
+    """What called the loop, such as middleware, is not workflow code."""
+    frame = sys._getframe().f_back
+    while frame is not None and frame.f_code is not _HANDLE_RUN:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_a_librarys(frame: FrameType) -> bool:
+    return package_of(frame) in sys.stdlib_module_names or any(part in frame.f_code.co_filename for part in _INSTALLED)

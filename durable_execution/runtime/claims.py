@@ -1,0 +1,216 @@
+"""Matches what workflow code asks for with what history holds, and stops the execution where the two disagree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..errors import NonDeterminismError
+from ..protocol.records import CANCEL_REQUEST, OUTCOMES, Record
+from . import ids
+from .callers import calling_place
+from .diagnosis import where
+from .ids import NO_FINGERPRINT, Fingerprint
+from .operation import describe
+from .ordering import ORDER_SUBTYPE
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+    from .operation import Operation
+
+TIMER_SUBTYPE = "Timer"
+_OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "ParallelBranch")
+_BATCHES = {"Map": "items", "Parallel": "branches"}
+_SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
+_FIX = (
+    "Move anything that can vary into a step, give the operation a key=, and let running executions finish on the "
+    "version that they started on."
+)
+
+_Signature = tuple[int, str, str | None, str]
+"""Which of the two digests it is, the operation's kind and name, and the digest."""
+
+
+class Claims:
+    """Each operation claims its record when it is made. No new work starts while a record that matters is unclaimed."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        """Call when history is loaded."""
+        self._invocation = invocation
+        self._loaded = [record for record in invocation.history.records.values() if record.type != "EXECUTION"]
+        self.foreign: NonDeterminismError | None = None
+        """Why this release cannot go on with the execution at all."""
+        try:
+            self.id_format = ids.format_of(self._loaded)
+        except NonDeterminismError as error:
+            self.id_format, self.foreign = 1, error
+        self._unclaimed = {record.id[: ids.STEM]: record for record in self._loaded}
+        self.checked = not self._loaded
+        self.made = 0
+        """How many operations workflow code has made in this invocation."""
+        self.blamed: Operation | None = None
+        """What was asked for in the place of an unclaimed record."""
+        self._turns: list[int] | None = None
+        self._new: list[Operation] = []
+        self._timer_packages: set[tuple[str | None, str]] = set()
+        self._displaced: set[_Signature] = set()
+        """Those of records that were claimed with other arguments."""
+        self._unmatched: set[_Signature] = set()
+        """Those of calls that found no record with their arguments."""
+
+    def claim(self, operation: Operation, fingerprint: Fingerprint) -> None:
+        """Gives the operation its id, its turn and its record."""
+        self.made += 1
+        operation.record = record = self._unclaimed.pop(operation.stem, None)
+        is_timer, stored = operation.subtype == TIMER_SUBTYPE, NO_FINGERPRINT
+        if self.id_format == 1:
+            operation.id, operation.turn, fingerprint = operation.stem, operation.sequence, NO_FINGERPRINT
+        elif record is None:
+            # The cancel request takes no turn, so that making a handler cancellable changes no other id.
+            operation.turn = 0 if operation.subtype == CANCEL_REQUEST else self._next_turn(is_timer)
+            operation.id = ids.compose(2, operation.stem, operation.turn, fingerprint)
+        else:
+            operation.id = record.id
+            operation.turn, stored = ids.read(record.id)
+        self._invocation.host.on_operation(operation)
+        if self._invocation.termination.reason is not None:
+            return  # a `finally` block that is being unwound asks for what would not come next
+        if record is not None and not operation.matches(record):
+            raise self._fault(
+                f"The workflow asked for the {operation}, but history has the {describe(record.subtype, record.name)} "
+                f"at that position. {_SAME_CALLS} {_FIX}"
+            )
+        if is_timer and not self.checked:
+            owner = operation.frame.owner
+            self._timer_packages.add((None if owner is None else owner.id, fingerprint[0]))
+        if record is None:
+            if not self.checked:
+                self._new.append(operation)
+            if self._displaced or not self.checked:
+                self._on_unmatched(operation, fingerprint, stored)
+        elif fingerprint != stored:
+            self._on_other_arguments(operation, fingerprint, stored)
+
+    def _next_turn(self, is_timer: bool) -> int:
+        """The order of creation settles ties. It is stored, as a library's tasks and threads can change it on replay.
+
+        Timers are counted apart, since many are never written, and a library may set them in only some invocations.
+        """
+        if self._turns is None:
+            self._turns = [0, 0]
+            for record in self._loaded:
+                counter = record.subtype == TIMER_SUBTYPE
+                self._turns[counter] = max(self._turns[counter], ids.read(record.id)[0])
+        self._turns[is_timer] = turn = min(self._turns[is_timer] + 1, ids.LAST_TURN)
+        return turn
+
+    # Changed arguments.
+
+    def _on_other_arguments(self, operation: Operation, asked: Fingerprint, stored: Fingerprint) -> None:
+        if operation.subtype in _BATCHES:  # its results are paired with the items by their index alone
+            if asked[0] != stored[0] or asked[1][: ids.UNORDERED] == stored[1][: ids.UNORDERED]:
+                raise self.other_items(operation)
+            self._warn_of_arguments(operation)
+            return
+        for signature in _signatures(operation, stored, asked):
+            if signature in self._unmatched:
+                raise self._swapped(operation)
+            self._displaced.add(signature)
+        if operation.subtype != TIMER_SUBTYPE:  # libraries draw delays at random, and two may be equal by chance
+            self._on_unmatched(operation, asked, stored)
+        if asked[0] != stored[0]:  # what a body captures changes with any edit to it, so that is worth no warning
+            self._warn_of_arguments(operation)
+
+    def _warn_of_arguments(self, operation: Operation) -> None:
+        self._invocation.warn(
+            f"The {operation} has other arguments than when it first ran, and history's record of it stands. "
+            "Unless you changed them on purpose, they vary between replays: make them in a step, use ctx.now() or "
+            "ctx.uuid4(), or sort the set that they come from.",
+            calling_place(),
+        )
+
+    def _on_unmatched(self, operation: Operation, asked: Fingerprint, stored: Fingerprint) -> None:
+        for signature in _signatures(operation, asked, stored):
+            if signature in self._displaced:
+                raise self._swapped(operation)
+            self._unmatched.add(signature)
+
+    def _swapped(self, operation: Operation) -> Exception:
+        if operation.subtype == TIMER_SUBTYPE:
+            return self._fault(
+                f"The workflow sets a timer that history has at another position. {_SAME_CALLS} Look for a sleep, a "
+                "timeout or a task that only some invocations have."
+            )
+        return self._fault(
+            f"The workflow asks for the {operation} with arguments that history has at another position, so results "
+            "would go to the wrong calls. The calls come in another order than before: sort the set that they follow, "
+            "or give each a key=."
+        )
+
+    def other_items(self, batch: Operation) -> Exception:
+        return self._fault(
+            f"The {batch} has other {_BATCHES[batch.subtype]} than when it began, so its results would not be theirs. "
+            "They must be the same, in the same order, on every replay: make them in a step."
+        )
+
+    # Records that nothing claimed.
+
+    def missed(self) -> list[Record]:
+        """The unclaimed records that show that this replay has gone another way."""
+        records, skipped = self._invocation.history.records, set[str]()
+        if not self._unclaimed:
+            return []
+        for record in self._loaded:  # a parent comes before its children
+            parent = records.get(record.parent_id or "")
+            if parent is not None and (parent.id in skipped or _is_skipped(parent)):
+                skipped.add(record.id)
+        return [record for record in self._unclaimed.values() if record.id not in skipped and self._matters(record)]
+
+    def _matters(self, record: Record) -> bool:
+        if record.subtype == CANCEL_REQUEST:  # a handler that is no longer cancellable leaves one behind
+            return record.status in OUTCOMES
+        if record.subtype == TIMER_SUBTYPE:  # if its package set no timer here this time, none can have been moved
+            package = "" if self.id_format == 1 else ids.read(record.id)[1][0]
+            return (record.parent_id, package) in self._timer_packages
+        return record.subtype != ORDER_SUBTYPE
+
+    def check(self) -> bool:
+        """Call before starting work, suspending or succeeding. Returns whether that may be done."""
+        if self.checked:
+            return True
+        if missed := self.missed():
+            if not self._invocation.suspender.awaits_workflow_io():  # else workflow code may yet get there
+                self._refuse(missed[0])
+            return False
+        self.checked, self._new = True, []
+        return True
+
+    def _refuse(self, record: Record) -> None:
+        waiting = [each for each in self._new if not each.settled and each.subtype not in _OFTEN_UNRECORDED]
+        namesakes = [each for each in self._new if each.matches(record)]
+        self.blamed = instead = next(iter(namesakes + waiting), None)
+        if instead is not None:
+            asked = f"It asks for the {instead}{' at another position' * bool(namesakes)}."
+        elif tasks := self._invocation.loop.workflow_tasks():
+            asked = f"{where(tasks)} If a body or a child context set what it awaits, that is skipped on replay."
+        else:
+            asked = "It returns first."
+        self._fault(
+            f"History has the {describe(record.subtype, record.name)} ({record.status}), which the workflow never "
+            f"reaches. {asked} {_SAME_CALLS} {_FIX}"
+        )
+
+    def _fault(self, message: str) -> Exception:
+        return self._invocation.fault(NonDeterminismError(message))
+
+
+def _is_skipped(context: Record) -> bool:
+    return context.type == "CONTEXT" and context.status in OUTCOMES and not context.replay_children
+
+
+def _signatures(operation: Operation, fingerprint: Fingerprint, other: Fingerprint) -> list[_Signature]:
+    """One for each digest that the other fingerprint does not share."""
+    return [
+        (index, operation.subtype, operation.name, digest)
+        for index, digest in enumerate(fingerprint)
+        if digest and digest != other[index]
+    ]

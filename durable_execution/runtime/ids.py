@@ -1,0 +1,70 @@
+"""The ids that history holds. Both formats are stored, so neither can ever change.
+
+In format 1 an id is its *stem*, the digest of a path. In format 2 it is `STEM-2-TURN[-ARGUMENTS[-CAPTURED]]`. Only the
+stem says which operation it is. The rest is what was known of the operation when it was first written.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Final
+
+from ..errors import NonDeterminismError
+from ..protocol.records import Record
+
+Fingerprint = tuple[str, str]
+"""Digests of a call's arguments and of what its body captured. Each is empty if there is nothing to compare."""
+
+NO_FINGERPRINT: Final[Fingerprint] = ("", "")
+STEM: Final = 32
+LAST_TURN: Final = 0xFFFFF
+"""With two digests, a longer turn would not fit in an id's 64 characters."""
+UNORDERED: Final = 6
+"""How much of a parallel's second digest ignores the order of its branches."""
+
+_MARK: Final = "-2-"
+_AFTER_MARK: Final = STEM + len(_MARK)
+
+
+def short_digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).hexdigest()[:11]
+
+
+def compose(id_format: int, stem: str, turn: int = 0, fingerprint: Fingerprint = NO_FINGERPRINT) -> str:
+    if id_format == 1:
+        return stem
+    return f"{stem}{_MARK}{turn:x}-{fingerprint[0]}-{fingerprint[1]}".rstrip("-")
+
+
+def read(stored_id: str) -> tuple[int, Fingerprint]:
+    """The turn and the fingerprint in an id of format 2."""
+    turn, _, digests = stored_id[_AFTER_MARK:].partition("-")
+    arguments, _, captured = digests.partition("-")
+    return int(turn, 16), (arguments, captured)
+
+
+def format_of(records: Iterable[Record]) -> int:
+    """The format that an execution began on, from its records other than the EXECUTION. Without any, it is 2."""
+    marked, others = False, []
+    for record in records:
+        if record.id.startswith(_MARK, STEM):
+            marked = True
+        else:
+            others.append(record.id)
+    if not others:
+        return 2
+    if foreign := next((each for each in others if not re.fullmatch("[0-9a-f]{32}", each)), None):
+        newer = re.match(r"[0-9a-f]{32}-\d+-", foreign)
+        writer = "a newer release of durable_execution" if newer else "another SDK"
+        raise NonDeterminismError(
+            f"History has ids, such as {foreign!r}, that are not this SDK's: {writer} wrote them. "
+            "Only the SDK that began an execution can go on with it, or replay it."
+        )
+    if marked:
+        raise NonDeterminismError(
+            "History has ids of two formats. The function was rolled back to release 0.1 during this execution, "
+            "which then ran its finished steps again. Check their effects, and start a new execution."
+        )
+    return 1

@@ -1,0 +1,37 @@
+"""The labels under which a scope counts its tasks and timers apart. They go into ids, so they are a stored format."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from types import FrameType
+from typing import Any
+
+from .callers import package_of
+
+_ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def package_label(caller: FrameType | None, handlers_package: str) -> str:
+    """The caller's top-level package. The handler's own is "", as it can be loaded under more than one name."""
+    if caller is None:  # the task runs only asyncio's own code, for whoever started it
+        return getattr(asyncio.current_task(), "package", "")
+    package = package_of(caller)
+    return "" if package == handlers_package else package
+
+
+def task_label(coroutine: Any, package: str) -> str:
+    """The coroutine's qualified name. Where that may change with a release, or says too little, a fixed one."""
+    name: str = getattr(coroutine, "__qualname__", None) or type(coroutine).__qualname__
+    if name == "TaskHandle._run_coro" and coroutine.cr_frame is not None:  # anyio's wrapper
+        return task_label(getattr(coroutine.cr_frame.f_locals.get("self"), "_coro", None), package)
+    code = getattr(coroutine, "cr_code", None) or getattr(coroutine, "gi_code", None)
+    if code is None:  # such as a generator's next step
+        return f"{name}@{package}"
+    if code.co_filename.startswith(_OURS):
+        return f"durable@{package}"
+    if code.co_filename.startswith(_ASYNCIO):
+        is_public = not any(part.startswith(("_", "<")) for part in name.split("."))
+        return f"asyncio{f'.{name}' * is_public}@{package}"
+    return name

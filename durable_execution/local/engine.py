@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from durable_execution.local import transitions, values
@@ -18,7 +19,8 @@ _STATUS_NAMES = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "TIMED_OUT": "Tim
 class Engine:
     """Holds the executions. Its other members are indexes over them."""
 
-    def __init__(self) -> None:
+    def __init__(self, timer_lag: Callable[[], float]) -> None:
+        self._timer_lag = timer_lag
         self.executions: dict[str, Execution] = {}
         self.by_name: dict[str, Execution] = {}
         self.callbacks: dict[str, tuple[Execution, str]] = {}
@@ -71,13 +73,16 @@ class Engine:
             self.runnable.pop(execution.arn, None)
 
     def store(self, execution: Execution, operation: Operation) -> None:
+        before = execution.operations.get(operation.id)
         execution.store(operation)
         self.touch(execution)
-        self._index(execution, operation)
+        self._index(execution, operation, None if before is None else before.due_at)
 
-    def _index(self, execution: Execution, operation: Operation) -> None:
-        if operation.due_at is not None:
-            self.timers.add(operation.due_at, execution, operation.id)
+    def _index(self, execution: Execution, operation: Operation, was_due_at: int | None = None) -> None:
+        # A heartbeat may leave the due time as it was, and then the timer keeps the lag that it has.
+        if operation.due_at is not None and operation.due_at != was_due_at:
+            lag = 0 if operation.type == "STEP" else max(0, round(self._timer_lag() * 1000))
+            self.timers.add(operation.due_at, execution, operation.id, lag=lag)
         if operation.callback_id is not None:
             self.callbacks[operation.callback_id] = (execution, operation.id)
 
@@ -89,9 +94,11 @@ class Engine:
         now: int,
         result: str | None = None,
         error: ErrorObject | None = None,
+        *,
+        ended_at: int | None = None,
     ) -> None:
-        """Ends a wait, callback or invoke."""
-        self._end(execution, operation, status, now, result, error)
+        """Ends a wait, callback or invoke. A timer gives its scheduled time as `ended_at`."""
+        self._end(execution, operation, status, now if ended_at is None else ended_at, result, error)
         self._announce(execution, operation.id)
         execution.bytes_used += limits.utf8_size(result or "") + (values.json_size(error) if error else 0)
         self.enforce_quotas(execution, now)
@@ -156,16 +163,16 @@ class Engine:
                 execution.store(replace(operation, status="READY", due_at=None))
                 self._announce(execution, operation.id)
             case "WAIT":
-                self.finish(execution, operation, "SUCCEEDED", now)
+                self.finish(execution, operation, "SUCCEEDED", now, ended_at=timer.due)
             case "CALLBACK":
-                if timer.at == transitions.callback_deadline(operation):
+                if timer.due == transitions.callback_deadline(operation):
                     error = error_object("Callback.Timeout", "Callback timed out")
                 else:
                     error = error_object("Callback.Heartbeat", "Callback timed out on heartbeat")
-                self.finish(execution, operation, "TIMED_OUT", now, error=error)
+                self.finish(execution, operation, "TIMED_OUT", now, error=error, ended_at=timer.due)
             case "EXECUTION":
                 message = f"Execution timed out after {execution.timeout} seconds."
-                self.close(execution, "TIMED_OUT", now, error=error_object("Execution.Timeout", message))
+                self.close(execution, "TIMED_OUT", timer.due, error=error_object("Execution.Timeout", message))
 
     def _end(
         self,

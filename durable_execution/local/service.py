@@ -49,8 +49,10 @@ class LocalService:
         """Asked of each invoke's FunctionName, as written."""
         self.hold_back: Callable[[Json], bool] | None = None
         """Asked of each change that the service made, as a checkpoint is answered. True leaves it for later."""
+        self.timer_lag: Callable[[], float] = lambda: 0
+        """Asked as each wait or callback timeout is set: how many seconds after its due time it is reported."""
         self._clock = clock
-        self._engine = Engine()
+        self._engine = Engine(lambda: self.timer_lag())
 
     # Running executions
 
@@ -183,7 +185,7 @@ class LocalService:
         return None if timer is None else wire.seconds(timer.at)
 
     def fire_due(self) -> None:
-        """Ends the waits, retry delays, back-offs and timeouts that are due, earliest first, at the present time."""
+        """Ends the waits, retry delays, back-offs and timeouts that are due, earliest first."""
         self._catch_up()
 
     # Callbacks and invokes
@@ -191,16 +193,16 @@ class LocalService:
     def succeed_callback(self, callback_id: str, result: str | None = None) -> None:
         values.payload_size(result, "The callback's result", limits.PAYLOAD_BYTES)
         now = self._catch_up()
-        self._engine.finish(*self._open_callback(callback_id), "SUCCEEDED", now, result=result)
+        self._engine.finish(*self._open_callback(callback_id, now), "SUCCEEDED", now, result=result)
 
     def fail_callback(self, callback_id: str, error: ErrorObject | None = None) -> None:
         error = values.error(error, "The callback's error")
         now = self._catch_up()
-        self._engine.finish(*self._open_callback(callback_id), "FAILED", now, error=error)
+        self._engine.finish(*self._open_callback(callback_id, now), "FAILED", now, error=error)
 
     def heartbeat_callback(self, callback_id: str) -> None:
         now = self._catch_up()
-        execution, callback = self._open_callback(callback_id)
+        execution, callback = self._open_callback(callback_id, now)
         self._engine.store(execution, transitions.heard_from(callback, now))
 
     def take_invokes(self) -> list[ChainedInvoke]:
@@ -311,11 +313,12 @@ class LocalService:
         page = pager.page(changes, 0, self.page_size, wire.for_api)
         return {"CheckpointToken": pager.token, "NewExecutionState": page}
 
-    def _open_callback(self, callback_id: str) -> tuple[Execution, Operation]:
+    def _open_callback(self, callback_id: str, now: int) -> tuple[Execution, Operation]:
         if callback_id not in self._engine.callbacks:
             raise not_found(f"Callback not found: {callback_id}")
         execution, operation_id = self._engine.callbacks[callback_id]
         callback = execution.operations[operation_id]
-        if execution.closed or callback.status != "STARTED":
+        overdue = callback.due_at is not None and callback.due_at <= now  # though it may not be reported yet
+        if execution.closed or callback.status != "STARTED" or overdue:
             raise callback_closed()
         return execution, callback

@@ -12,7 +12,9 @@ from durable_execution.local.execution import Execution
 
 class Timer(NamedTuple):
     at: int
+    """When the service acts on it, which may be after it is `due`."""
     serial: int
+    due: int
     execution: Execution
     operation_id: str | None
 
@@ -25,8 +27,8 @@ class Timers:
         self._heap: list[Timer] = []
         self._serials = itertools.count()
 
-    def add(self, at: int, execution: Execution, operation_id: str | None = None) -> None:
-        heapq.heappush(self._heap, Timer(at, next(self._serials), execution, operation_id))
+    def add(self, due: int, execution: Execution, operation_id: str | None = None, *, lag: int = 0) -> None:
+        heapq.heappush(self._heap, Timer(due + lag, next(self._serials), due, execution, operation_id))
 
     def any_by(self, now: int) -> bool:
         """A quick test, which may say yes for a timer that `first` would drop."""
@@ -35,7 +37,7 @@ class Timers:
     def first(self) -> Timer | None:
         while self._heap:
             timer = self._heap[0]
-            if not timer.execution.closed and self._due_at(timer.execution, timer.operation_id) == timer.at:
+            if not timer.execution.closed and self._due_at(timer.execution, timer.operation_id) == timer.due:
                 return timer
             heapq.heappop(self._heap)
         return None

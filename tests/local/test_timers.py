@@ -1,6 +1,6 @@
 import pytest
 
-from tests.local.driver import ERROR, T0, Driver, refused, retry, step, update, wait
+from tests.local.driver import ERROR, T0, Driver, callback, refused, retry, step, update, wait
 
 
 def closed():
@@ -34,14 +34,90 @@ def test_moving_the_clock_to_next_due_always_fires(run, epoch):
         assert run.service.next_due(execution_timeouts=False) is None
 
 
-def test_late_timers_fire_in_order_and_end_at_the_present_time(run):
+def test_late_timers_fire_in_order_and_end_at_their_scheduled_times(run):
     run.send(wait("slow", 2), wait("quick", 1))
     run.advance(60)
     assert [(event["Id"], event["EventTimestamp"]) for event in run.history[-2:]] == [
-        ("quick", T0 + 60),
-        ("slow", T0 + 60),
+        ("quick", T0 + 1),
+        ("slow", T0 + 2),
     ]
-    assert run.operation("quick")["EndTimestamp"] == T0 + 60
+    assert run.operation("quick")["EndTimestamp"] == T0 + 1
+
+
+TIMERS = [(wait(), "SUCCEEDED"), (callback(timeout=5), "TIMED_OUT"), (callback(timeout=9, heartbeat=5), "TIMED_OUT")]
+
+
+@pytest.mark.parametrize(("start", "status"), TIMERS)
+def test_a_timer_that_is_noticed_late_ends_at_its_scheduled_time(run, start, status):
+    run.send(start)
+    run.advance(60)
+    assert (run.operation()["Status"], run.operation()["EndTimestamp"]) == (status, T0 + 5)
+    assert run.history[-1]["EventTimestamp"] == T0 + 5
+
+
+def test_an_execution_timeout_that_is_noticed_late_ends_at_its_scheduled_time():
+    run = Driver(timeout=10)
+    run.advance(60)
+    assert (run.status, run.description["EndTimestamp"]) == ("TIMED_OUT", T0 + 10)
+    assert run.history[-1]["EventTimestamp"] == T0 + 10
+
+
+@pytest.mark.parametrize(("start", "status"), TIMERS)
+def test_a_lagging_timer_stays_started_until_it_is_reported(run, start, status):
+    run.service.timer_lag = lambda: 0.25
+    run.send(start)
+    assert run.service.next_due() == T0 + 5.25
+    run.advance(5.125)
+    assert run.send() == []
+    assert run.begin()["InitialExecutionState"]["Operations"][-1]["Status"] == "STARTED"
+    run.end()
+    assert (run.status, run.runnable) == ("RUNNING", False)
+    run.advance(0.125)
+    assert (run.runnable, run.operation()["Status"], run.operation()["EndTimestamp"]) == (True, status, T0 + 5)
+    assert run.history[-1]["EventTimestamp"] == T0 + 5
+
+
+def test_a_lagging_timer_is_reported_after_one_that_ends_later(run):
+    run.service.timer_lag = iter([3, 0]).__next__
+    run.send(wait("first", 1), wait("second", 2))
+    run.advance(60)
+    assert [(each["Id"], each["EndTimestamp"]) for each in run.send()] == [("second", T0 + 2), ("first", T0 + 1)]
+
+
+@pytest.mark.parametrize(
+    ("option", "error_type"), [("timeout", "Callback.Timeout"), ("heartbeat", "Callback.Heartbeat")]
+)
+def test_an_overdue_callback_takes_no_answer_while_its_timeout_lags(run, option, error_type):
+    run.service.timer_lag = lambda: 1
+    callback_id = run.open_callback(**{option: 5})
+    run.advance(5)
+    for call in (run.service.succeed_callback, run.service.fail_callback, run.service.heartbeat_callback):
+        with closed():
+            call(callback_id)
+    assert run.operation()["Status"] == "STARTED"
+    run.advance(1)
+    assert run.operation()["CallbackDetails"]["Error"]["ErrorType"] == error_type
+
+
+def test_a_lag_is_drawn_once_for_each_timeout_that_is_set(run):
+    lags = [0.5, 0.25]
+    run.service.timer_lag = lambda: lags.pop(0)
+    run.send(step("START", "s"), retry("s", delay=60), callback("endless"))
+    callback_id = run.open_callback(timeout=5, heartbeat=4)
+    assert run.service.next_due() == T0 + 4.5
+    for _ in range(2):
+        run.advance(2)
+        run.service.heartbeat_callback(callback_id)
+        assert (run.service.next_due(), lags) == (T0 + 5.25, [])
+
+
+def test_a_wait_can_be_cancelled_while_it_lags(run):
+    run.service.timer_lag = lambda: 1
+    run.send(wait())
+    run.advance(5.5)
+    run.send(update("WAIT", "CANCEL"))
+    run.advance(1)
+    assert run.operation()["Status"] == "CANCELLED"
 
 
 def test_a_cancelled_wait_is_no_longer_due(run):

@@ -164,6 +164,9 @@ class World:
                 self._resolve_waiters()
                 ours = self._coming_moments()
                 moments = ours + [sandbox.until for sandbox in self.sandboxes if sandbox.until is not None]
+                # The default execution timeout is no reason to move the clock, but no jump may pass over it.
+                if moments and (due := self._next_due(execution_timeouts=True)) is not None and due < min(moments):
+                    ours = moments = [due]
                 if not moments and not states:
                     self._release(lambda waiter: WorkflowStuckError(waiter.explain()))
                 if not moments or State.WORKING in states or not any(waiter.skips for waiter in self._waiters):
@@ -199,11 +202,14 @@ class World:
 
     def _coming_moments(self) -> list[int]:
         moments = [waiter.until for waiter in self._waiters]
-        if not self.closed and (due := self.service.next_due(self._execution_timeouts)) is not None:
-            moments.append(self.clock.moment_of(due))
+        moments.append(self._next_due(self._execution_timeouts))
         if not self.closed and self._actions:
             moments.append(self._actions[0][0])
         return [moment for moment in moments if moment is not None]
+
+    def _next_due(self, execution_timeouts: bool) -> int | None:
+        due = None if self.closed else self.service.next_due(execution_timeouts)
+        return None if due is None else self.clock.moment_of(due)
 
     def _set_alarm(self, moment: int | None) -> None:
         if not self.clock.real or moment == self._alarm_at:

@@ -26,6 +26,21 @@ def test_a_month_long_workflow_runs_at_once_and_shows_its_progress():
     assert Path("charges").read_text() == "x"
 
 
+def test_waits_that_outlast_the_longest_execution_time_out_on_day_366():
+    Path("long.py").write_text(
+        "from durable_execution import durable_execution\n"
+        "@durable_execution\n"
+        "async def handler(event, ctx):\n"
+        "    for _ in range(2):\n"
+        "        await ctx.wait(300 * 86_400)\n"
+    )
+
+    done = cli("run", "long:handler")
+
+    assert done.returncode == 1
+    assert "366d 00:00:00.000  execution timed out" in done.stderr
+
+
 def test_a_failed_execution_exits_with_1_and_shows_where_it_failed():
     done = cli("run", "app:declined", "--input", '"no funds"', "--quiet")
 

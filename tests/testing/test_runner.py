@@ -208,6 +208,40 @@ async def test_the_execution_timeout_ends_an_execution(block):
     assert took(execution, 60)
 
 
+@durable_execution
+async def hibernating(event, ctx):
+    await ctx.wait(300 * DAY)
+    await ctx.wait(300 * DAY)
+
+
+async def test_the_clock_stops_at_the_default_execution_timeout():
+    runner = LocalRunner(hibernating)
+    first = await runner.run()
+    second = await runner.start()
+
+    assert (first.status, first.invocations) == ("TIMED_OUT", 2)
+    assert took(first, 366 * DAY)
+    assert second.history[0]["EventTimestamp"] == pytest.approx(first.history[-1]["EventTimestamp"], abs=1)
+
+
+async def test_advance_meets_the_default_execution_timeout():
+    for handler in (hibernating, approval):
+        execution = await LocalRunner(handler).start()
+        assert (await execution.advance(365 * DAY)).status == "RUNNING"
+        assert (await execution.advance(300 * DAY)).status == "TIMED_OUT"
+        assert took(execution, 366 * DAY)
+
+
+async def test_a_callback_is_stuck_rather_than_timed_out_by_default():
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.wait(300 * DAY)
+        await ctx.wait_for_callback(lambda *_: None, name="approval")
+
+    with pytest.raises(WorkflowStuckError, match="approval"):
+        await LocalRunner(handler).run()
+
+
 async def test_stop_ends_an_execution_with_no_further_invocation():
     execution = await LocalRunner(sleeper).start(60)
     await execution.stop()

@@ -116,9 +116,10 @@ def _find(args: argparse.Namespace) -> tuple[DurableClient, CallbackInfo]:
         return client, found[0]
     named = "" if args.name is None else f" named {args.name!r}"
     if found:
+        by_name = "with --name, or " if len({callback.name for callback in found}) > 1 else ""
         raise CliError(
-            f"{len(found)} callbacks{named} are open: {_names(found)}. "
-            "Pick one with --name, or by its id from `durable-execution callback list ARN`."
+            f"{len(found)} callbacks{named} are open: {_names(found)}. Pick one {by_name}by its id from "
+            "`durable-execution callback list ARN`, which puts the newest of a name first."
         )
     if args.name is not None and (others := client.callbacks(args.target)):
         raise CliError(f"No callback{named} is open. These are: {_names(others)}.")

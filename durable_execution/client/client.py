@@ -149,7 +149,7 @@ class DurableClient:
     def callbacks(
         self, arn: str, name: str | None = None, *, timeout: Duration | None = 0
     ) -> builtins.list[CallbackInfo]:
-        """The callbacks that wait for an answer, or those with this name, in start order.
+        """The callbacks that wait for an answer, or those with this name: names in start order, each newest first.
 
         If there is none, waits up to `timeout` for one to open. An execution that has ended has none.
         """

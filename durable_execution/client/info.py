@@ -58,10 +58,13 @@ class CallbackInfo:
 
 
 def open_callbacks(operations: list[Wire], name: str | None) -> list[CallbackInfo]:
-    """In start order, without the cancel request."""
-    return [
-        CallbackInfo(wire["CallbackDetails"]["CallbackId"], label)
-        for wire, label in unanswered(operations)
-        if wire["Type"] == "CALLBACK" and wire.get("SubType") != CANCEL_REQUEST
-        if name is None or label == wire_name(name)
-    ]
+    """Names are in start order, and the newest callback of each is first. The cancel request is left out.
+
+    A callback that the workflow gave up on stays open at the service, so the newest is the likeliest to be awaited.
+    """
+    by_name: dict[str | None, list[CallbackInfo]] = {}
+    for wire, label in unanswered(operations):
+        wanted = name is None or label == wire_name(name)
+        if wanted and wire["Type"] == "CALLBACK" and wire.get("SubType") != CANCEL_REQUEST:
+            by_name.setdefault(label, []).append(CallbackInfo(wire["CallbackDetails"]["CallbackId"], label))
+    return [callback for namesakes in by_name.values() for callback in reversed(namesakes)]

@@ -89,7 +89,7 @@ class CloudExecution(InspectedExecution):
         return await self._settle()
 
     async def callback(self, name: str | None = None) -> CloudCallback:
-        """Waits until a callback with this name, or any callback, is open."""
+        """Waits until a callback with this name, or any callback, is open. Of namesakes, it gives the newest."""
         wanted = "a callback" if name is None else f"the callback {name!r}"
         async with self._limit(wanted):
             await self._read_until(lambda: self._ended() or bool(open_callbacks(self._wire_operations(), name)))

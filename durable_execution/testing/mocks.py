@@ -98,7 +98,8 @@ class Mocks:
             operations = service.operations(arn)
             # A wait_for_callback may have started with no mock to note its name, and have its callback still to come.
             self._names.update((wire["Id"], wire.get("Name")) for wire in operations if _lends_its_name(wire))
-            for wire, label in unanswered(operations):
+            # Newest first, so that a callback which the workflow gave up on does not take the first outcome.
+            for wire, label in reversed(unanswered(operations)):
                 if wire.get("SubType") == "Callback" and label == name:
                     self._plan_answer(wire["CallbackDetails"]["CallbackId"], mock, wire["StartTimestamp"] + after - now)
 

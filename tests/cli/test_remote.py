@@ -95,6 +95,15 @@ def test_a_listing_is_filtered_and_says_when_it_is_cut(run):
     assert output(run("list", "counting", "--until", "2001-01-01", "--json")) == "[]"
 
 
+def test_namesakes_are_listed_newest_first_and_answered_by_id(run, client):  # noqa: F811
+    arn = output(run("start", "asking_again"))
+    newest, _ = json.loads(output(run("callback", "list", arn, "--name", "boss", "--timeout", "30", "--json")))
+
+    assert "Pick one by its id" in refusal(run("callback", "succeed", arn, "--name", "boss"))
+    output(run("callback", "succeed", newest["id"], "--answer", "yes"))
+    assert client.wait(arn, timeout=30) == "yes"
+
+
 def test_callbacks_are_answered_by_name_or_by_id(run, client, tmp_path):  # noqa: F811
     arn = output(run("start", "approval", "--input", '["boss", "legal", "audit"]'))
     [audit] = json.loads(output(run("callback", "list", arn, "--name", "audit", "--timeout", "30", "--json")))

@@ -17,6 +17,9 @@ Resources:
   Approval:
     Type: AWS::Serverless::Function
     Properties: {FunctionName: approval, Handler: workflows.approval, DurableConfig: {ExecutionTimeout: 600}}
+  AskingAgain:
+    Type: AWS::Serverless::Function
+    Properties: {FunctionName: asking_again, Handler: workflows.asking_again, DurableConfig: {ExecutionTimeout: 600}}
   Impatient:
     Type: AWS::Serverless::Function
     Properties: {FunctionName: impatient, Handler: workflows.approval, DurableConfig: {ExecutionTimeout: 1}}

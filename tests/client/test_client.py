@@ -173,3 +173,15 @@ def test_threads_share_a_client(client):
         results = pool.map(lambda number: client.wait(client.start("echo", number), timeout=30), range(8))
 
     assert list(results) == list(range(8))
+
+
+def test_names_keep_their_order_and_the_newest_callback_of_each_is_first(client):
+    arn = client.start("asking_again")
+    client.callbacks(arn, "legal", timeout=30)
+    newest, oldest, legal = client.callbacks(arn)
+
+    assert (newest.name, oldest.name, legal.name) == ("boss", "boss", "legal")
+    assert client.callbacks(arn, "boss") == [newest, oldest]
+    assert len({each.started_at for each in client.operations(arn)}) == 1
+    client.succeed_callback(newest.id, "yes")
+    assert client.wait(arn, timeout=30) == "yes"

@@ -55,6 +55,14 @@ async def test_a_failed_execution_is_returned(runner):
         await execution.callback("boss")
 
 
+@pytest.mark.parametrize("name", ["boss", None])
+async def test_the_newest_callback_of_a_name_is_offered(runner, name):
+    execution = await runner("asking_again").start()
+    await (await execution.callback(name)).succeed("yes")
+
+    assert (await execution.wait()).result == "yes"
+
+
 async def test_each_answer_runs_the_workflow_until_it_waits_again(runner):
     execution = await runner("approval").start(["boss", "legal"])
     assert (execution.status, execution.invocations) == ("RUNNING", 1)

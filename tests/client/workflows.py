@@ -53,6 +53,13 @@ async def approval(names, ctx):
     return await asyncio.gather(*map(ask, names))
 
 
+@durable_execution
+async def asking_again(event, ctx):
+    """Opens its callbacks in one checkpoint, and awaits only the last."""
+    callbacks = await asyncio.gather(*(ctx.create_callback(name=name) for name in ("boss", "legal", "boss")))
+    return await callbacks[-1].result()
+
+
 def release(step, token, seat):
     if seat == "stuck":
         raise OSError("The seat map is down")

@@ -206,3 +206,16 @@ async def test_a_mock_leaves_alone_the_callback_of_an_execution_that_has_ended()
     runner.mock_callback("answer", "first", "second")
 
     assert (await runner.run()).result == "first"
+
+
+async def test_the_newest_open_callback_takes_the_first_outcome():
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.create_callback(name="approval")
+        return await (await ctx.create_callback(name="approval")).result()
+
+    runner = LocalRunner(handler)
+    execution = await runner.start()
+    runner.mock_callback("approval", "first", "second")
+
+    assert (await execution.wait()).result == "first"

@@ -10,6 +10,7 @@ from durable_execution.errors import SerializationError
 from durable_execution.serialization import plain, tagged
 from durable_execution.serialization.faults import Fault, clip, safe_str, type_name
 from durable_execution.serialization.json_text import has_surrogate, parse
+from durable_execution.serialization.repeats import refuse_repeats
 from durable_execution.serialization.shapes import Check, anything, json_check, outer_check
 
 # Bounded, because a class defined in a handler is a new type in each invocation.
@@ -103,6 +104,7 @@ class _JsonCodec:
 
     def encode(self, value: Any) -> str:
         try:
+            refuse_repeats(value)  # first, as the check too follows every reference
             self._check(value)
             return self._write(value)
         except Exception as error:

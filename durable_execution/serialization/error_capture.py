@@ -9,8 +9,10 @@ from types import MemberDescriptorType
 from typing import Any
 
 from durable_execution.serialization.classes import is_stand_in, remember
-from durable_execution.serialization.faults import Fault, clip, safe_repr, safe_str
+from durable_execution.serialization.faults import Fault, clip, safe_repr
 from durable_execution.serialization.json_text import dump
+from durable_execution.serialization.records import is_validation_error
+from durable_execution.serialization.repeats import bounded_str, refuse_repeats
 
 TRACEBACK_NOTE = "Original traceback (most recent call last):\n"
 
@@ -30,10 +32,6 @@ def slots_of(cls: type) -> dict[str, Any]:
         and not (base is BaseExceptionGroup and name in _GROUP_MEMBERS)
         and not (base is AttributeError and name == "obj")  # any object at all, kept only for suggestions
     }
-
-
-def is_validation_error(cls: type) -> bool:
-    return getattr(sys.modules.get("pydantic_core"), "ValidationError", None) in cls.__mro__
 
 
 class Capture:
@@ -74,7 +72,7 @@ class Capture:
     def _describe(self, error: BaseException, depth: int, frames: int) -> dict[str, Any]:
         lost: list[str] = []
         notes, trace = _notes_and_trace(error, frames)
-        record = identify(error) | {"message": clip(safe_str(error), self._characters)}
+        record = identify(error) | {"message": clip(bounded_str(error), self._characters)}
         parts: dict[str, Any] = {}
         if isinstance(error, BaseExceptionGroup):
             parts["args"] = [clip(error.message, self._characters)]
@@ -94,6 +92,7 @@ class Capture:
     def _fitting(self, value: Any, depth: int) -> Any:
         if type(value) is str:
             return self._tag(clip(value, self._characters), depth, self)
+        refuse_repeats(value, in_error=True)
         tree = self._tag(value, depth, self)
         # Numbers are always small, and an exception's parts have each been bounded already.
         bounded = self._characters == sys.maxsize or isinstance(value, (int, float, BaseException))
@@ -105,7 +104,7 @@ class Capture:
         try:
             return self._fitting(value, depth)
         except Exception:
-            return clip(safe_str(value), self._characters)
+            return clip(bounded_str(value), self._characters)
 
     def _field(self, name: str, value: Any, depth: int, lost: list[str], *, by_key: bool = True) -> Any:
         try:

@@ -10,8 +10,9 @@ from typing import Any
 from durable_execution.errors import StepError
 from durable_execution.serialization.error_capture import TRACEBACK_NOTE, Capture, identify
 from durable_execution.serialization.error_rebuild import rebuild
-from durable_execution.serialization.faults import clip, safe_str
+from durable_execution.serialization.faults import clip
 from durable_execution.serialization.json_text import dump, escape_surrogates, parse
+from durable_execution.serialization.repeats import bounded_str
 from durable_execution.serialization.tagged import tag, untag
 
 _VERSION_KEY = "durable_execution"
@@ -53,7 +54,7 @@ def _ever_smaller(error: BaseException, limit: int) -> Iterator[dict[str, Any]]:
         with suppress(Exception):  # an exception's own code can fail in any way
             capture = Capture(tag, characters=max(limit // share, 16), frames=frames, related=related)
             yield _error_object(name, capture.record(error, 0))
-    message = safe_str(error)
+    message = bounded_str(error)
     lengths = [limit >> shift for shift in range(1, limit.bit_length() + 1)]
     for characters in lengths:
         with suppress(Exception):

@@ -10,8 +10,9 @@ from typing import Any
 from durable_execution.errors import StepError
 from durable_execution.serialization import botocore_errors
 from durable_execution.serialization.classes import find_class, stand_in
-from durable_execution.serialization.error_capture import TRACEBACK_NOTE, is_validation_error, slots_of
+from durable_execution.serialization.error_capture import TRACEBACK_NOTE, slots_of
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str
+from durable_execution.serialization.records import is_validation_error
 
 Untag = Callable[[Any, int], Any]
 

@@ -11,6 +11,7 @@ from durable_execution.errors import StepError
 from durable_execution.serialization import records
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_str, too_deep
 from durable_execution.serialization.json_text import dump
+from durable_execution.serialization.repeats import bounded_str
 
 
 def write(value: Any) -> str:
@@ -19,7 +20,7 @@ def write(value: Any) -> str:
 
 def summarize(error: BaseException) -> dict[str, str]:
     stands_for = error.error_type if type(error) is StepError else None
-    return {"type": stands_for or type(error).__name__, "message": safe_str(error)}
+    return {"type": stands_for or type(error).__name__, "message": bounded_str(error)}
 
 
 def _plain(value: Any, depth: int) -> Any:

@@ -19,6 +19,10 @@ def is_model(cls: type) -> bool:
     return model_base() in cls.__mro__
 
 
+def is_validation_error(cls: type) -> bool:
+    return getattr(sys.modules.get("pydantic_core"), "ValidationError", None) in cls.__mro__
+
+
 def is_dataclass(cls: type) -> bool:
     return _defines(cls, "__dataclass_fields__")
 
@@ -68,7 +72,8 @@ def build_dataclass(cls: type[Any], state: dict[str, Any]) -> Any:
 
 
 def model_state(value: Any) -> dict[str, Any]:
-    fields = {name: item for name, item in vars(value).items() if name in type(value).model_fields}
+    declared = type(value).model_fields
+    fields = {name: item for name, item in vars(value).items() if name in declared}
     return fields | (value.model_extra or {})
 
 

@@ -1,6 +1,8 @@
 """What reaches a blocking body when its token fires, with and without `interrupt=True`."""
 
 import asyncio
+import contextlib
+import itertools
 import socket
 import threading
 
@@ -54,6 +56,40 @@ async def test_an_interrupt_cuts_each_body_short(count):
     story = cancelled_story(*[body] * count, ready=lambda: len(began) == count, interrupt=True)
     assert await story.outcome() == ["cancelled: stop"] * (count + 1)
     assert (began, effects, story.failures) == ([1] * count, ["stop"] * count, [])
+
+
+def loop_for_ever(busy):
+    while True:
+        pass
+
+
+def loop_on_a_condition(busy):
+    while busy:
+        pass
+
+
+def loop_that_ends_in_an_if(busy):
+    for number in itertools.count():
+        if number < 0:
+            busy.clear()
+
+
+@pytest.mark.parametrize("loop", [loop_for_ever, loop_on_a_condition, loop_that_ends_in_an_if])
+async def test_cleanup_runs_around_a_loop_that_has_a_function_of_its_own(loop):
+    """Written directly in the `try`, each of these loops skips the cleanup on some version of CPython."""
+    began, effects = [], []
+
+    def body(step, token):
+        try:
+            with contextlib.ExitStack() as stack:
+                stack.callback(effects.append, "exit")
+                began.append(step.attempt)
+                loop(began)
+        finally:
+            effects.append("finally")
+
+    assert await cancelled_story(body, ready=lambda: began, interrupt=True).outcome() == ["cancelled: stop"] * 2
+    assert effects == ["exit", "finally"]
 
 
 async def test_other_bodies_and_other_executions_are_untouched():

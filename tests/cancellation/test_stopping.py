@@ -77,14 +77,18 @@ async def test_interrupt_false_leaves_a_coroutine_to_stop_by_itself():
 async def test_interrupt_true_breaks_a_busy_thread():
     over, effects = threading.Event(), []
 
+    # In a function of its own, as CPython may skip a `finally` that is in the same function as the loop.
+    def keep_busy():
+        while not over.is_set():
+            pass
+
     async def scenario(ctx):
         source = CancellationTokenSource()
 
         def spin(step, token):
             try:
                 source.cancel("stop")
-                while not over.is_set():
-                    pass
+                keep_busy()
             except Exception:
                 effects.append("caught as an Exception")
             finally:

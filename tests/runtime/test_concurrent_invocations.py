@@ -79,12 +79,16 @@ def test_the_end_of_one_fires_no_token_and_interrupts_no_body_of_another(aws, du
     running = threading.Barrier(2, timeout=PATIENCE)
     release, both_running, ends, arns = threading.Event(), threading.Event(), {}, {}
 
+    # In a function of its own, as CPython may skip a `finally` that is in the same function as the loop.
+    def keep_busy():
+        while not release.is_set():
+            sum(range(100))
+
     def spin(step, token, name):
         try:
             running.wait()
             both_running.set()
-            while not release.is_set():
-                sum(range(100))
+            keep_busy()
             ends[name] = "returned"
         finally:
             reasons[name] = token.reason

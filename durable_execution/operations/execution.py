@@ -68,8 +68,9 @@ class HandlerRun:
 
     def _end(self, reply: Reply) -> None:
         invocation = self._invocation
-        # The handler's own error stands, but a result must not rest on a replay that went another way.
-        if reply["Status"] != "SUCCEEDED" or invocation.claims.check():
+        # The handler's own error stands, but a result or a clean cancel must not rest on a replay that went astray.
+        has_failed = reply["Status"] == "FAILED" and reply is not invocation.termination.cancelled_reply
+        if has_failed or invocation.claims.check():
             invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
         else:
             invocation.scheduler.when_live(partial(self._end, reply))

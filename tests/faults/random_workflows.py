@@ -16,6 +16,7 @@ class RandomWorkflow:
     name = "a random workflow"
     payload = None
     deterministic = False
+    neighbours = None
 
     def __init__(self, seed):
         self.seed = seed

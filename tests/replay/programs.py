@@ -54,6 +54,10 @@ class Node:
 async def run(node):
     shape = node.shape()
     construct = shape.choice(COMPOUND if node.depth > 0 and shape.random() < 0.85 else SIMPLE)
+    if (neighbours := node.world.neighbours) is not None:
+        neighbours.disturb(node)
+        if node.depth > 0 and shape.random() < 0.3:
+            construct = shape.choice(neighbours.constructs)
     try:
         value = await construct(node, shape)
     except (Flaky, DurableError, ExceptionGroup) as error:

@@ -1,21 +1,27 @@
 """Runs one random workflow under faults, and checks that every replay sees what the runs before it saw.
 
-For a long run: python -m tests.replay.simulation COUNT [FIRST_SEED]
+For a long run: python -m tests.replay.simulation COUNT [--first SEED] [--jobs N]
 """
 
+import argparse
 import asyncio
 import contextlib
+import json
 import logging
 import math
+import multiprocessing
 import random
 import sys
+import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
-from durable_execution import CancellationTokenSource, DurableError, durable_execution
+from durable_execution import CancellationTokenSource, DeterminismWarning, DurableError, durable_execution
 from durable_execution.testing import LocalRunner, OpenCallback
 from durable_execution.testing.sandbox import Killed
 
 from . import programs
+from .neighbours import Neighbours, library
 from .traces import Traces
 
 TICK = 0.25
@@ -26,15 +32,17 @@ PROGRAM_FAILURES = {
     "StepTimeoutError",
     "StepInterruptedError",
     "CallbackTimeoutError",
+    "CallbackHeartbeatError",
     "CallbackSubmitterError",
 }
 
 
 class Simulation:
-    """Half of the runs begin with a rough phase, of coarse timestamps and late reports.
+    """Two runs in three have hostile neighbours, and a quarter of those are careless as well.
 
-    A step holds the invocation open meanwhile and nothing crashes, since a late report followed at once by the
-    invocation's end is the documented gap.
+    Half of all runs begin with a rough phase, of coarse timestamps and late reports of every kind. A step holds the
+    invocation open meanwhile and nothing crashes, since nothing can foresee a late answer to a callback or an invoke.
+    After it, timers go on being reported late, and a crash may come at any call.
     """
 
     def __init__(self, seed):
@@ -49,6 +57,8 @@ class Simulation:
         self.cancellable = live.random() < 0.4
         self.cancelled = False
         self.crashes_left = live.choice((0, 2, 4))
+        self.neighbours = Neighbours(seed, self.counts, careless=seed % 4 == 0) if seed % 3 else None
+        self.payees = {}
 
         self.handler = durable_execution(cancel_grace=3, cancellable=self.cancellable)(self.workflow)
         self.runner = LocalRunner(self.handler, functions={"target": self.target})
@@ -57,6 +67,8 @@ class Simulation:
         self.service.hold_back = self.hold_back
         self.service._clock = self.service_time
         self.runner._platform.interceptors.append(self.intercept)
+        lags = live.choice(((0,), (0.029, 0.076), (0, 0.05, 0.4, 3)))
+        self.service.timer_lag = lambda: 0 if self.is_rough() else live.choice(lags)
         latencies = live.choice(((0,), (0,), (0.02,), (0, 0.002, 0.03, 0.5)))
         self.runner._platform.latency = lambda: live.choice(latencies)
 
@@ -64,6 +76,8 @@ class Simulation:
         return CancellationTokenSource()
 
     async def workflow(self, event, ctx):
+        if self.neighbours is not None:
+            self.neighbours.begin_invocation()
         node = programs.Node(self, ctx, "", 4, self.traces.begin(""))
         async with ctx.shield():
             holder = asyncio.create_task(ctx.step(self.hold_open))
@@ -105,9 +119,14 @@ class Simulation:
         crash = calm and self.crashes_left and self.live.random() < 0.15
         if not crash or self.live.random() < 0.5:
             reply = send()
+            ids = Counter(update["Id"] for update in request["Updates"])
             for update in request["Updates"]:
+                is_lone_start = update["Action"] == "START" and ids[update["Id"]] == 1
+                self.counts["postponed timers"] += update["SubType"] == "Order" and is_lone_start
                 if update["Action"] in ("SUCCEED", "FAIL"):
                     self.finished.add(update.get("Name"))
+                    if update.get("Name") == "pay" and "Payload" in update:
+                        self.finished.add(json.loads(update["Payload"])[0])
                     self.counts[f"{update['SubType']} records"] += update["SubType"] in ("Order", "Cancel", "Timer")
                     self.counts["batches"] += update["SubType"] in ("Map", "Parallel")
                     self.counts["undo steps"] += update.get("Name", "").endswith("/undo")
@@ -121,8 +140,18 @@ class Simulation:
     def on_body(self, name):
         if name in self.finished:
             self.problems.append(f"{name} ran again after it had finished")
+        if self.neighbours is not None:
+            self.neighbours.litter()
 
     async def run(self):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DeterminismWarning)
+            await self.play()
+        library.forget_tasks()
+        self.check(self.execution, [each.message for each in caught if each.category is DeterminismWarning])
+        return self
+
+    async def play(self):
         self.execution = execution = await self.runner.start()
         while execution.status == "RUNNING" and self.seconds() < 30:
             await execution.advance(self.live.choice((0.01, 0.25, 1, 2, 5)))
@@ -131,8 +160,6 @@ class Simulation:
         await self.runner.close()
         self.counts["invocations"] += execution.invocations
         self.counts["operations"] += len(execution.operations)
-        self.check(execution)
-        return self
 
     async def act_from_outside(self, execution):
         choice = self.live.random()
@@ -148,7 +175,12 @@ class Simulation:
                 with contextlib.suppress(ValueError):  # it has just timed out
                     await callback.succeed(str(self.live.randrange(1000)))
 
-    def check(self, execution):
+    def check(self, execution, warned):
+        careless = self.neighbours is not None and self.neighbours.careless
+        self.counts["careless workflows"] += careless
+        if careless and execution.error and execution.error.type == "NonDeterminismError":
+            self.counts["careless workflows refused"] += 1
+            return
         if self.cancelled and execution.error and execution.error.type == "ExecutionCanceled":
             self.counts["cancelled executions"] += 1
         elif self.cancelled and execution.error and execution.error.type in PROGRAM_FAILURES:
@@ -160,6 +192,10 @@ class Simulation:
             if error and error["ErrorType"] not in ("Runtime.ExitError", "InvocationRetry"):
                 self.problems.append(f"an invocation raised {error}")
         self.problems += self.traces.divergences()
+        # Under coarse timestamps, anyio sets a timer again and again until the clock shows its deadline.
+        warned = [each for each in warned if not (self.rough_seconds and "timers of under a second" in str(each))]
+        if warned and not careless:
+            self.problems.append(f"a false alarm: {warned[0]}")
 
 
 @contextlib.contextmanager
@@ -183,10 +219,26 @@ async def simulate(seeds):
     return problems, counts
 
 
+def simulate_apart(seeds):
+    return asyncio.run(simulate(seeds))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.replay.simulation")
+    parser.add_argument("count", type=int)
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many processes")
+    options = parser.parse_args()
+    seeds, found, totals = range(options.first, options.first + options.count), {}, Counter()
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        for problems, counts in pool.map(simulate_apart, [seeds[at : at + 100] for at in range(0, len(seeds), 100)]):
+            for seed, problem in problems.items():
+                print(f"seed {seed}: {problem}", flush=True)
+            found |= problems
+            totals += counts
+    print(f"{len(found)} of {options.count} workflows went wrong.", dict(totals))
+    return int(bool(found))
+
+
 if __name__ == "__main__":
-    count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    found, totals = asyncio.run(simulate(range(first, first + count)))
-    for failed_seed, problem in list(found.items())[:10]:
-        print(f"seed {failed_seed}: {problem}")
-    print(f"{len(found)} of {count} workflows went wrong.", dict(totals))
-    sys.exit(bool(found))
+    sys.exit(main())

@@ -1,40 +1,82 @@
+import asyncio
+
 import pytest
 
+from durable_execution.runtime import finalizers, loop
+from durable_execution.runtime.cancel_scopes import CancelScopes
+from durable_execution.runtime.claims import Claims
+from durable_execution.runtime.generators import Generators
 from durable_execution.runtime.ordering import DeliveryOrder
+from durable_execution.runtime.overdue import OverdueTimers
+from durable_execution.runtime.scope import Scope
 from durable_execution.runtime.tokens import Link
 
 from .simulation import simulate
+
+FAULTS = ("crashes", "late reports", "postponed timers", "Order records", "Cancel records", "Timer records")
+NEIGHBOURS = ("finalizers", "collections", "stray tasks and timers", "careless workflows refused")
 
 
 async def test_every_replay_decides_as_the_live_run_did():
     problems, counts = await simulate(range(300))
 
     assert problems == {}
-    faults = ("crashes", "late reports", "Order records", "Cancel records", "Timer records", "rebuilt contexts")
-    assert all(counts[kind] for kind in (*faults, "batches", "undo steps", "cancelled executions")), counts
+    met = (*FAULTS, *NEIGHBOURS, "rebuilt contexts", "batches", "undo steps", "cancelled executions")
+    assert all(counts[kind] for kind in met), counts
 
 
 def cancel_without_a_record(link, reason):
     link.token.invocation.loop.defer(lambda: link.token.fire(reason))
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "broken"),
-    [
-        (DeliveryOrder, "is_late", lambda *_: False),
-        (DeliveryOrder, "key", lambda _, operation, end_ms: (0, 0, operation.sequence)),
-        (Link, "cancel", cancel_without_a_record),
-    ],
-    ids=["no order records", "no ordering by time", "no cancel records"],
-)
-async def test_the_simulation_notices_a_broken_rule(monkeypatch, owner, name, broken):
-    monkeypatch.setattr(owner, name, broken)
-    if name == "key":
-        monkeypatch.setattr(DeliveryOrder, "is_late", lambda *_: False)
+def take_without_a_label(scope, kind, label=None, *, take=Scope.take):
+    return take(scope, kind)
 
-    for seed in range(300):
+
+def find_no_finalizer(*, find_caller=loop.find_caller):
+    return find_caller()[0], False
+
+
+def claim_with_a_new_turn(claims, operation, fingerprint, *, claim=Claims.claim):
+    claim(claims, operation, fingerprint)
+    operation.turn = operation.sequence
+
+
+def close_whenever_collected(generators, generator, dropper, *, in_workflow, drop=Generators.drop):
+    return drop(generators, generator, dropper, in_workflow=True)
+
+
+NO_ORDER_RECORDS = (DeliveryOrder, "is_late", lambda *_: False)
+DIVERGES = ("on replay", "NonDeterminismError")
+BROKEN = {
+    "no order records": ([NO_ORDER_RECORDS], DIVERGES),
+    "no ordering by time": ([NO_ORDER_RECORDS, (DeliveryOrder, "key", lambda _, op, ms: (0, 0, op.sequence))], DIVERGES),
+    "no cancel records": ([(Link, "cancel", cancel_without_a_record)], DIVERGES),
+    "no labels": ([(Scope, "take", take_without_a_label)], DIVERGES),
+    "finalizers take positions": ([(loop, "find_caller", find_no_finalizer)], DIVERGES),
+    "collections are workflow code": ([(finalizers, "Collectable", int)], DIVERGES),
+    "unclaimed records pass": ([(Claims, "missed", lambda _: [])], ("ran again", "on replay", "got the result of")),
+    "arguments are not compared": ([(Claims, "_on_other_arguments", lambda *_: None)], ("got the result of", "on replay")),
+    "turns are not stored": ([(Claims, "claim", claim_with_a_new_turn)], DIVERGES),
+    "late timers are not foreseen": ([(OverdueTimers, "watch", lambda *_: None)], DIVERGES),
+    "thread-safe callbacks skip the queue": (
+        [(loop.WorkflowLoop, "call_soon_threadsafe", asyncio.BaseEventLoop.call_soon_threadsafe)],
+        DIVERGES,
+    ),
+    "a collection closes generators": ([(Generators, "drop", close_whenever_collected)], DIVERGES),
+    "scopes cancel in any order": ([(CancelScopes, "sweep", lambda _, number, cancel: cancel())], DIVERGES),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN)
+async def test_the_simulation_notices_a_broken_rule(monkeypatch, rule):
+    changes, symptoms = BROKEN[rule]
+    for change in changes:
+        monkeypatch.setattr(*change)
+
+    for seed in range(1000):
         problems, _ = await simulate([seed])
         if problems:
             break
 
-    assert "on replay" in problems.get(seed, "") or "NonDeterminismError" in problems.get(seed, "")
+    assert any(symptom in problems.get(seed, "") for symptom in symptoms), problems

@@ -25,6 +25,7 @@ def run_to_end(runner: AttendedRunner, payload: Any, decide: Callable[[str | Non
     try:
         with asyncio.Runner() as loop:
             while question := loop.run(runner.next_question()):
+                _tell_warnings(runner)
                 _send(runner, question, decide(question.name))
     except UnknownFunctionError as unknown:
         name = bare_name(unknown.function)
@@ -36,7 +37,13 @@ def run_to_end(runner: AttendedRunner, payload: Any, decide: Callable[[str | Non
         raise CliError(_why_stuck(runner.open_questions())) from None
     finally:
         runner.abandon()  # functions may still be running, and the outcome must come last
+        _tell_warnings(runner)
     return runner.outcome
+
+
+def _tell_warnings(runner: AttendedRunner) -> None:
+    for warning in runner.take_warnings():
+        tell(f"warning: {warning}")
 
 
 def _send(runner: AttendedRunner, question: Question, answer: Answer) -> None:

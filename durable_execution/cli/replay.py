@@ -9,14 +9,14 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
 from ..terminal import safe_text
-from .common import FAILED, OK, CliError, Subparsers, add_connection_options, complain, load_history
+from .common import FAILED, OK, CliError, Subparsers, add_connection_options, complain, load_history, tell
 from .loading import HANDLER_HELP, claim_stdout, load_workflow
 from .service_errors import explain
 
 if TYPE_CHECKING:
     from ..testing import ReplayReport
 
-_UNCHECKED: dict[str, Any] = {"ok": False, "replayed": 0, "divergence": None, "unreached": []}
+_UNCHECKED: dict[str, Any] = {"ok": False, "replayed": 0, "divergence": None, "unreached": [], "warnings": []}
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -29,12 +29,14 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("handler", metavar="HANDLER", help=HANDLER_HELP)
     parser.add_argument("sources", nargs="+", metavar="ARN|FILE", help="an execution, or a history of at most 256 MB")
     parser.add_argument("--json", action="store_true", help="print a JSON list, with an entry for each history")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 after a determinism warning too")
     add_connection_options(parser)
     parser.set_defaults(func=_replay_all)
 
 
 def _replay_all(args: argparse.Namespace) -> int:
     entries, exit_code = [], OK
+    told: set[str] = set()
     with claim_stdout() as out:
         handler = load_workflow(args.handler)
         for source in args.sources:
@@ -46,7 +48,12 @@ def _replay_all(args: argparse.Namespace) -> int:
                 exit_code = max(exit_code, error.exit_code)
                 continue
             entries.append({"source": source, **_fields(report), "error": None})
-            exit_code = max(exit_code, OK if report else FAILED)
+            if not report or (args.strict and report.warnings):
+                exit_code = max(exit_code, FAILED)
+            for message in map(str, report.warnings):
+                if message not in told:  # most histories pass through the same lines
+                    told.add(message)
+                    tell(f"warning: {message}")
             if not args.json:
                 _print(source, report, out)
         if args.json:
@@ -77,6 +84,7 @@ def _fields(report: ReplayReport) -> dict[str, Any]:
         "replayed": report.replayed,
         "divergence": report.divergence and asdict(report.divergence),
         "unreached": [{"name": op.name, "subtype": op.subtype, "status": op.status} for op in report.unreached],
+        "warnings": [{"message": str(each), "file": each.file, "line": each.line} for each in report.warnings],
     }
 
 

@@ -6,7 +6,7 @@ import argparse
 
 from ..protocol.limits import INVOKE_PAYLOAD_BYTES, REPLY_BYTES
 from .answers import Answers, add_answer_options, named
-from .common import Subparsers, tell
+from .common import FAILED, Subparsers, tell
 from .history_file import HistoryFile
 from .inputs import add_input_options, parse_option, read_input, size_text
 from .loading import HANDLER_HELP, claim_stdout, load_function, load_workflow
@@ -25,6 +25,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("--save-history", metavar="FILE", help="write the history, for `show` and `replay`")
     parser.add_argument("--json", action="store_true", help="print the status, result and error as one JSON object")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+    parser.add_argument("--strict", action="store_true", help="fail the execution at the first determinism warning")
     add_answer_options(parser)
     group = parser.add_argument_group("invokes", "NAME is the function that ctx.invoke() calls.")
     for option, metavar, text in (
@@ -49,7 +50,7 @@ def _run(args: argparse.Namespace) -> int:
     with claim_stdout() as out:
         handler = load_workflow(args.handler)
         functions = {name: load_function(spec) for name, spec in args.function}
-        runner = AttendedRunner(handler, functions, None if args.quiet else tell)
+        runner = AttendedRunner(handler, functions, None if args.quiet else tell, strict=args.strict)
         mocks = {name: runner.mock_invoke(name, *outcomes) for name, outcomes in results.items()}
         try:
             outcome = run_to_end(runner, payload, answers.take)
@@ -62,7 +63,9 @@ def _run(args: argparse.Namespace) -> int:
         for name in (name for name, mock in mocks.items() if not mock.calls):
             tell(f"No invoke took the result for {name!r}.")
         try:
-            return report_outcome(outcome, out, as_json=args.json)
+            exit_code = report_outcome(outcome, out, as_json=args.json)
+            # The workflow may have caught the failure of an invoked one.
+            return FAILED if args.strict and runner.warned else exit_code
         finally:  # the steps have run, so a failure of one output must not cost the other
             if file is not None:
                 file.save(runner.history)

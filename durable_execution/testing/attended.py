@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..client.history import Event
 from ..client.info import ExecutionInfo, execution_info
 from ..client.state import Wire, unanswered
+from ..errors import DeterminismWarning
 from ..local.history import event_numbered
 from .execution import Execution
 from .handlers import Handler
@@ -37,8 +38,11 @@ class UnknownFunctionError(LookupError):
 class AttendedRunner(LocalRunner):
     """Runs one execution. `say` gets a line for each event as it happens."""
 
-    def __init__(self, handler: Handler, functions: Mapping[str, Handler], say: Callable[[str], None] | None) -> None:
-        super().__init__(handler, functions)
+    def __init__(
+        self, handler: Handler, functions: Mapping[str, Handler], say: Callable[[str], None] | None, *, strict: bool
+    ) -> None:
+        super().__init__(handler, functions, strict=strict)
+        self.warned = False
         self._execution: Execution | None = None
         self._service = self._world.service
         self._say = say
@@ -60,6 +64,12 @@ class AttendedRunner(LocalRunner):
 
     def begin(self, payload: Any) -> None:
         self._execution = self._create(payload)
+
+    def take_warnings(self) -> tuple[DeterminismWarning, ...]:
+        """Those that are new since the last call."""
+        warnings = self._warnings.take()
+        self.warned |= bool(warnings)
+        return warnings
 
     def abandon(self) -> None:
         """Unlike `close`, does not wait for a step that is still running."""

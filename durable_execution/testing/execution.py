@@ -14,6 +14,7 @@ from ..protocol.records import CANCEL_REQUEST
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
 from ..serialization import Codec
+from .guard.collector import Collector
 from .inspection import InspectedExecution
 from .mocks import callback_outcome
 from .world import WorkflowStuckError, World
@@ -25,10 +26,11 @@ _SETTLE_SECONDS = 0.05
 class Execution(InspectedExecution):
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
-    def __init__(self, world: World, arn: str, result_codec: Codec, *, cancellable: bool) -> None:
+    def __init__(self, world: World, arn: str, result_codec: Codec, warnings: Collector, *, cancellable: bool) -> None:
         super().__init__(arn, result_codec)
         self._world = world
         self._service = world.service
+        self._warnings = warnings
         self._cancellable = cancellable
 
     @property
@@ -48,7 +50,8 @@ class Execution(InspectedExecution):
 
     async def wait(self) -> Self:
         """Runs the execution to its end. Raises `WorkflowStuckError` if only the test could move it on."""
-        await self._world.run_until(self._ended, explain=self._explain)
+        await self._run_until(self._ended)
+        self._warnings.flush()
         return self
 
     async def advance(self, duration: Duration) -> Self:
@@ -59,7 +62,7 @@ class Execution(InspectedExecution):
 
     async def callback(self, name: str | None = None) -> OpenCallback:
         """Runs until a callback with this name, or any callback, is open."""
-        await self._world.run_until(lambda: self._ended() or bool(self._open_callbacks(name)), explain=self._explain)
+        await self._run_until(lambda: self._ended() or bool(self._open_callbacks(name)))
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):
             wanted = "a callback" if name is None else f"the callback {name!r}"
@@ -75,7 +78,8 @@ class Execution(InspectedExecution):
             raise NotCancellableError(NOT_CANCELLABLE)
         if reason is not None and not isinstance(reason, str):
             raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
-        await self._world.run_until(lambda: self._ended() or self._cancel_request() is not None, explain=self._explain)
+        await self._run_until(lambda: self._ended() or self._cancel_request() is not None)
+        self._warnings.flush()
         with self._world.lock:
             self._world.tick()
             self._service.fire_due()
@@ -112,7 +116,15 @@ class Execution(InspectedExecution):
     async def _settle(self) -> Self:
         """Runs until no function is running, or until they all need time to pass."""
         await self._world.run_until(lambda: not self._world.sandboxes, seconds=_SETTLE_SECONDS)
+        self._warnings.flush()
         return self
+
+    async def _run_until(self, done: Callable[[], bool]) -> None:
+        try:
+            await self._world.run_until(done, explain=self._explain)
+        except WorkflowStuckError:
+            self._warnings.flush()  # one of them may say why
+            raise
 
     def _ended(self) -> bool:
         return self.status not in OPEN_STATUSES and not any(

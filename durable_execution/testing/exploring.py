@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..durations import Duration, to_seconds
+from ..errors import DeterminismWarning
 from ..operations.step import StepContext
 from ..protocol.records import wire_name
 from ..runtime.bodies import Body
@@ -58,17 +59,22 @@ class ExplorationReport:
     """One for each outcome that is not the undisturbed run's, and for a run that cannot be replayed."""
     ran_twice: tuple[Finding, ...]
     """One for each body that ran again, and is not known to be idempotent."""
+    warnings: tuple[Finding, ...]
+    """One for each distinct `DeterminismWarning`."""
 
     @property
     def ok(self) -> bool:
-        return not self.differing and not self.ran_twice
+        return not self.differing and not self.ran_twice and not self.warnings
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        lines = [f"{self.runs} runs: {len(self.differing)} other outcomes, {len(self.ran_twice)} bodies ran twice."]
-        return "\n".join(lines + [f"- {finding}" for finding in (*self.differing[:_SHOWN], *self.ran_twice)])
+        counts = f"{len(self.differing)} other outcomes, {len(self.ran_twice)} bodies ran twice"
+        if self.warnings:
+            counts += f", {len(self.warnings)} warnings"
+        findings = (*self.differing[:_SHOWN], *self.ran_twice, *self.warnings)
+        return "\n".join([f"{self.runs} runs: {counts}.", *(f"- {finding}" for finding in findings)])
 
     __repr__ = __str__
 
@@ -104,6 +110,7 @@ async def explore(
     repeatable = set(map(wire_name, idempotent))
     differing: list[tuple[object, Finding]] = []
     ran_twice: dict[str, Finding] = {}
+    warnings: dict[str, Finding] = {}
 
     async def attempt(run_seed: int, checkpoints: int) -> _Run:
         run = _Run(LocalRunner(handler, functions), run_seed, checkpoints, longest, origin)
@@ -112,6 +119,9 @@ async def explore(
             if name not in repeatable and label not in ran_twice:
                 fix = "Give its effect step.idempotency_key, or name it in idempotent=."
                 ran_twice[label] = run.finding(f"The {label} ran twice. {fix}")
+        for message in map(str, run.warnings):
+            if message not in warnings:
+                warnings[message] = run.finding(message)
         return run
 
     with _undisturbed_process():
@@ -130,7 +140,8 @@ async def explore(
             if (run.fault or run.outcome != baseline.outcome) and all(seen != other for other, _ in differing):
                 message = run.fault or f"The outcome was {_clip(run.outcome)}, not {_clip(baseline.outcome)}."
                 differing.append((seen, run.finding(message)))
-    return ExplorationReport(1 + len(set(seeds) - {0}), tuple(f for _, f in differing), tuple(ran_twice.values()))
+    runs = 1 + len(set(seeds) - {0})
+    return ExplorationReport(runs, tuple(f for _, f in differing), tuple(ran_twice.values()), tuple(warnings.values()))
 
 
 class _BodyRun(NamedTuple):
@@ -149,12 +160,14 @@ class _Run:
 
     def __init__(self, runner: LocalRunner, seed: int, checkpoints: int, jitter: float, origin: int) -> None:
         self.checkpoints = 0
+        self.warnings: list[DeterminismWarning] = []
         self._runner, self._seed = runner, seed
         self._random = random.Random(seed)
         self._jitter = jitter if seed >= FIRST_TIMING_SEED else 0
         self._body_runs: dict[tuple[str, str], list[_BodyRun]] = {}
         # Equal ids and start times make ctx.uuid4(), ctx.random() and idempotency keys equal in all runs.
         runner._execution_id, runner._world.clock.origin = _EXECUTION_ID, origin
+        runner._warnings.emit = self.warnings.append
         runner._mocks.delay = self._delay
         runner._platform.body_wrappers.append(self._watch)
         runner._platform.interceptors.append(self._count)

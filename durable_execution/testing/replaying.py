@@ -16,13 +16,15 @@ from ..cancellation import TerminationReason, is_cancellation
 from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
+from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
 from ..protocol.records import OUTCOMES, to_ms
 from ..runtime.diagnosis import LIBRARIES
-from ..runtime.host import Host
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation, describe
 from ..runtime.ordering import ORDER_SUBTYPE
+from .guard.collector import Collector, emit_warning
+from .guard.host import GuardedHost
 from .handlers import Handler, require_durable
 from .sandbox import Json, LambdaContext
 
@@ -51,6 +53,8 @@ class ReplayReport:
     """What history holds and the code never asked for."""
     replayed: int
     """How many of history's operations the code asked for."""
+    warnings: tuple[DeterminismWarning, ...]
+    """What the code did that a replay may not repeat. They have no bearing on `ok`."""
 
     @property
     def ok(self) -> bool:
@@ -82,9 +86,12 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
     has ended, since such a history stands for others that may be inside those contexts now.
     """
     require_durable(handler, "replay()")
-    return await asyncio.to_thread(
+    report = await asyncio.to_thread(
         contextvars.Context().run, lambda: replay_events(handler, read_history(history), deep)
     )
+    for warning in report.warnings:
+        emit_warning(warning)
+    return report
 
 
 def replay_events(handler: Handler, events: list[Event], deep: bool | None = None) -> ReplayReport:
@@ -92,7 +99,8 @@ def replay_events(handler: Handler, events: list[Event], deep: bool | None = Non
     _require_data(events)
     end = next((event for event in reversed(events) if event["EventType"] in ENDINGS), None)
     operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)
-    host = _ReplayHost(_place_of(handler))
+    warnings = Collector()
+    host = _ReplayHost(handler, warnings)
     execution = f"{events[0].get('Name', 'replay')}/{operations[0]['Id']}"
     event = {
         "DurableExecutionArn": f"arn:aws:lambda:us-east-1:123456789012:function:replay:1/durable-execution/{execution}",
@@ -108,7 +116,7 @@ def replay_events(handler: Handler, events: list[Event], deep: bool | None = Non
     recorded = [wire for wire in operations[1:] if wire.get("SubType") != ORDER_SUBTYPE]
     unreached = tuple(recorded_operation(wire) for wire in recorded if wire["Id"] not in host.places)
     divergence = divergence or _divergence(host, reply, end, unreached)
-    return ReplayReport(divergence, unreached, len(recorded) - len(unreached))
+    return ReplayReport(divergence, unreached, len(recorded) - len(unreached), warnings.take())
 
 
 def _raised_at(error: BaseException | None, host: _ReplayHost) -> Place:
@@ -144,20 +152,21 @@ def _divergence(
     return Divergence(f"History has {_describe(missed[0])}, which the workflow never reaches.", *host.last_place)
 
 
-class _ReplayHost(Host):
+class _ReplayHost(GuardedHost):
     """Notes where each operation is asked for, and ends the invocation as soon as replay has caught up."""
 
     observed = False
     invocation: Invocation
 
-    def __init__(self, handler_place: Place) -> None:
-        super().__init__(self)
-        self.handler_place = self.last_place = handler_place
+    def __init__(self, handler: Handler, warnings: Collector) -> None:
+        super().__init__(self, handler, warnings)
+        self.handler_place = self.last_place = _place_of(handler)
         self.places: dict[str, Place] = {}
         self._operations: list[Operation] = []
         self._waiting: list[Operation] = []
 
     def watch(self, invocation: Invocation) -> None:
+        super().watch(invocation)
         self.invocation = invocation
         invocation.scheduler.when_live(self._caught_up)  # ahead of everything that could start or write
 

@@ -16,6 +16,7 @@ from ..protocol.transport import ServiceError
 from ..serialization import declared_type, external_codec
 from .execution import Execution
 from .faults import MISHAPS, Fault, Injection, crash
+from .guard.collector import Collector
 from .handlers import Handler, bare_name, is_durable, require_durable
 from .mocks import Mock, Mocks, callback_outcome
 from .sandbox import DurableCall, PlainCall, Platform
@@ -29,6 +30,9 @@ class LocalRunner:
 
     `functions` maps the names that `ctx.invoke` uses to handlers, durable or plain. With `skip_time`, the clock jumps
     whenever everything is waiting for it; without, it is real. `latency` is how long each call to the service takes.
+
+    Workflow code that does what a replay cannot repeat, such as reading the clock, gives a `DeterminismWarning`. With
+    `strict`, that fails the execution, and the call that the test awaits raises it.
     """
 
     def __init__(
@@ -40,6 +44,7 @@ class LocalRunner:
         function_timeout: Duration = 900,
         execution_timeout: Duration | None = None,
         latency: Duration = 0,
+        strict: bool = False,
     ) -> None:
         require_durable(handler, "LocalRunner")
         self._handler = handler
@@ -61,7 +66,8 @@ class LocalRunner:
         )
         self._world.service.function_exists = self._function_exists
         self._mocks = Mocks(self._world)
-        self._platform = Platform(self._world, timeout, lambda: delay)
+        self._warnings = Collector(strict=strict)
+        self._platform = Platform(self._world, timeout, lambda: delay, self._warnings)
         self._injections: list[Injection] = []
         self._execution_id: str | None = None
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
@@ -149,6 +155,7 @@ class LocalRunner:
             for sandbox in self._world.sandboxes:
                 sandbox.kill()
         await self._world.run_until(lambda: not self._world.sandboxes, skips=True)
+        self._warnings.flush()
 
     async def __aenter__(self) -> Self:
         return self
@@ -169,7 +176,8 @@ class LocalRunner:
                 raise ValueError(f"The service refused the input. {refusal}") from None
             self._executions[arn] = self._handler, _UNDER_TEST, None
         result_codec = external_codec(declared_type(self._handler, "return"), None)
-        return Execution(self._world, arn, result_codec, cancellable=getattr(self._handler, DURABLE_MARK).cancellable)
+        cancellable = getattr(self._handler, DURABLE_MARK).cancellable
+        return Execution(self._world, arn, result_codec, self._warnings, cancellable=cancellable)
 
     def _dispatch(self) -> None:
         service = self._world.service

@@ -23,6 +23,8 @@ from ..runtime.loop import WorkflowLoop
 from ..runtime.operation import Operation
 from ..serialization import encode_error
 from .clock import MICROSECONDS
+from .guard.collector import Collector
+from .guard.host import GuardedHost
 from .virtual_time import SandboxThread, VirtualSelector
 from .world import Sandbox, World
 
@@ -49,6 +51,7 @@ class Platform:
     world: World
     function_timeout: float
     latency: Callable[[], float]
+    warnings: Collector
     interceptors: list[Interceptor] = field(default_factory=list)
     """The first is nearest to the service."""
     body_wrappers: list[Callable[[Operation, Body], Body]] = field(default_factory=list)
@@ -76,9 +79,9 @@ class LambdaContext:
         return max(0, round((self._deadline - self._host.monotonic()) * 1000))
 
 
-class FunctionCall(Sandbox, Host):
+class FunctionCall(Sandbox, GuardedHost):
     def __init__(self, platform: Platform, handler: Callable[..., Any]) -> None:
-        Host.__init__(self, self)
+        GuardedHost.__init__(self, self, handler, platform.warnings)
         self.platform = platform
         self._world = platform.world
         self._handler = handler
@@ -137,6 +140,7 @@ class FunctionCall(Sandbox, Host):
         return VirtualSelector(self._world, self, loop)
 
     def watch(self, invocation: RunningInvocation) -> None:
+        super().watch(invocation)
         self._arm_timeout(invocation.kill)
 
     def body_for(self, operation: Operation, body: Body) -> Body:

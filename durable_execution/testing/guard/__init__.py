@@ -1,0 +1,1 @@
+"""Warns of what workflow code does that a replay cannot repeat."""

@@ -1,0 +1,98 @@
+"""Finds the line of the user's code that is behind a call."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import FrameType
+from typing import Any
+
+_HANDLE_RUN = asyncio.Handle._run.__code__
+_PACKAGE = __name__.partition(".")[0]
+_NEVER_THE_USERS = (
+    "<frozen ",
+    os.path.dirname(os.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep,
+)
+_EXCUSED = tuple(
+    f"{module}." for module in ("logging", "importlib", "weakref", "platform", "uuid", f"{_PACKAGE}.serialization")
+)
+"""What runs beneath these modules is not the workflow's doing, even if the user wrote it, as with a log formatter.
+
+`weakref` calls finalizers. `platform` and `uuid` may start a process to learn about the machine.
+"""
+_adopted: set[str] = set()
+
+
+def adopt_package_of(handler: object) -> bool:
+    """Counts an installed handler's top-level package as the user's code. Returns whether that is news."""
+    name = str(getattr(handler, "__module__", "")).partition(".")[0]
+    module = vars(sys.modules[name]) if name in sys.modules and name != _PACKAGE else {}
+    paths = [folder + os.sep for folder in module.get("__path__", ())] or [module.get("__file__") or ""]
+    if not (new := set(filter(_is_installed, paths)) - _adopted):
+        return False
+    _adopted.update(new)
+    _is_users_file.cache_clear()
+    return True
+
+
+def is_users(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    if not file.startswith("<") or file.startswith(_NEVER_THE_USERS):
+        return _is_users_file(file)
+    return _is_users_module(frame.f_globals)  # generated code, or code that was typed in
+
+
+def direct_caller(frame: FrameType | None) -> FrameType | None:
+    """`frame`, if it is the user's. A default factory is blamed on the line that builds the object."""
+    if frame is not None and _builds_users_object(frame):
+        frame = frame.f_back
+    return frame if frame is not None and is_users(frame) else None
+
+
+def innermost_user(frame: FrameType | None) -> FrameType | None:
+    for each in _callback_frames(frame):
+        if is_users(each) and not _builds_users_object(each):
+            return each
+    return None
+
+
+def is_excused(frame: FrameType | None) -> bool:
+    return any(
+        each.f_code.co_name == "__del__" or f"{each.f_globals.get('__name__')}.".startswith(_EXCUSED)
+        for each in _callback_frames(frame)
+    )
+
+
+def _callback_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """What called the loop, such as middleware, is not workflow code."""
+    while frame is not None and frame.f_code is not _HANDLE_RUN:
+        yield frame
+        frame = frame.f_back
+
+
+def _builds_users_object(frame: FrameType) -> bool:
+    code = frame.f_code
+    if code.co_name != "__init__":
+        return False
+    if frame.f_globals.get("__name__") == "pydantic.main":
+        module = sys.modules.get(type(frame.f_locals.get("self")).__module__)
+        return module is not None and _is_users_module(vars(module))
+    return code.co_filename.startswith("<") and is_users(frame)
+
+
+def _is_users_module(names: Mapping[str, Any]) -> bool:
+    file = names.get("__file__")
+    return _is_users_file(file) if isinstance(file, str) else str(names.get("__name__")) in sys.modules
+
+
+@cache
+def _is_users_file(file: str) -> bool:
+    return file.startswith(tuple(_adopted)) or not (file.startswith(_NEVER_THE_USERS) or _is_installed(file))
+
+
+def _is_installed(path: str) -> bool:
+    return f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path

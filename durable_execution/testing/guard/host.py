@@ -1,0 +1,67 @@
+"""A host that has its invocation's workflow code watched."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine
+from typing import Any
+
+from ...errors import DeterminismWarning
+from ...protocol.transport import Transport
+from ...runtime.host import Host
+from ...runtime.invocation import Invocation
+from ...runtime.termination import failure
+from . import hooks
+from .collector import Collector
+from .unawaited import Unawaited
+
+
+class GuardedHost(Host):
+    """Sends the guard's warnings, and the runtime's own, to a collector."""
+
+    _watched: Invocation | None = None
+    _needs_profiling = False
+
+    def __init__(self, transport: Transport, handler: object, collector: Collector) -> None:
+        super().__init__(transport)
+        self.on_workflow = self._on_workflow
+        self._guarded_handler = handler
+        self._collector = collector
+        self._unawaited = Unawaited(self.warn)
+
+    def watch(self, invocation: Invocation) -> None:
+        self._watched = invocation
+        self._needs_profiling = hooks.attach(self, self._guarded_handler)
+
+    def _on_workflow(self, running: bool) -> None:
+        if self._needs_profiling:
+            hooks.set_profiling(running)
+        if not running:
+            self._unawaited.check_new()
+
+    def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
+        self._unawaited.add(awaitable, call)
+
+    def on_termination(self) -> None:
+        if self._watched is not None:
+            self._unawaited.check_all(self._watched.loop, succeeded=_status(self._watched) == "SUCCEEDED")
+
+    def warn(self, warning: DeterminismWarning) -> None:
+        if (place := f"{warning.file}:{warning.line}") not in str(warning):
+            warning = DeterminismWarning(f"{place}: {warning}", file=warning.file, line=warning.line)
+        self._collector.add(warning)
+        if not self._collector.strict or (invocation := self._watched) is None:
+            return
+        if invocation.termination.reason is None:
+            invocation.fault(warning)
+        elif _status(invocation) in ("SUCCEEDED", "PENDING"):  # a forgotten `await` may show only at the end
+            invocation.termination.ending = failure(warning)
+
+    def close(self) -> None:
+        hooks.detach(self)
+        self._unawaited.close()
+        super().close()
+
+
+def _status(invocation: Invocation) -> str | None:
+    ending = invocation.termination.ending
+    return None if isinstance(ending, BaseException) else ending.get("Status")

@@ -65,7 +65,7 @@ def is_watched(module: str, code: CodeType) -> bool:
     return code.co_name[0] not in "_<" or code.co_qualname == "Random.__init__"
 
 
-def of_python_call(module: str, frame: FrameType) -> str | None:
+def of_python_call(module: str, frame: FrameType, caller: FrameType) -> str | None:
     """The message for a watched function whose frame has just started."""
     name = frame.f_code.co_name
     if module == "uuid":
@@ -77,20 +77,21 @@ def of_python_call(module: str, frame: FrameType) -> str | None:
     if generator is _GLOBAL_GENERATOR:
         return _random(f"random.{name}")
     if isinstance(generator, random.SystemRandom):
-        return None if name == "__init__" else _SYSTEM_RANDOM
+        # numpy's RandomState(seed), which has no frame of its own, draws these bits and then discards them.
+        discarded = name == "getrandbits" and "RandomState" in caller.f_code.co_names
+        return None if discarded or name == "__init__" else _SYSTEM_RANDOM
     seed = {"__init__": "x", "seed": "a"}.get(name)
     return _UNSEEDED if seed is not None and arguments.get(seed, 0) is None else None
 
 
-def of_native_call(function: Any, caller: FrameType) -> str | None:
+def of_native_call(function: Any, first_argument: object, caller: FrameType) -> str | None:
     """The message for a function that has no frame. Only types are compared, as a proxy's attributes can run code."""
     kind = type(function)
-    if kind is not BuiltinFunctionType and kind is not MethodType:
-        return None
-    owner = function.__self__
+    # Python 3.14 has already split a bound method into its function and a first argument.
+    owner = function.__self__ if kind is BuiltinFunctionType or kind is MethodType else first_argument
     if type(owner).__name__ == "RandomState" and owner is getattr(sys.modules.get("numpy.random.mtrand"), "_rand", 0):
-        return _random(f"numpy.random.{function.__name__}")
-    if kind is MethodType:
+        return _random(f"numpy.random.{getattr(function, '__name__', 'random')}")
+    if kind is not BuiltinFunctionType:
         return None
     name = function.__name__
     if owner is time:

@@ -6,8 +6,10 @@ profile function is set for each stretch of workflow code. Sockets and processes
 
 from __future__ import annotations
 
+import atexit
 import sys
 import threading
+from collections.abc import Container
 from types import CodeType, FrameType
 from typing import Any
 
@@ -15,12 +17,13 @@ from ...errors import DeterminismWarning
 from ...runtime.host import Host
 from ...runtime.scope import current_scope
 from . import blame, hazards
-from .hazards import EVENTS, MODULES
+from .hazards import MODULES
 
 _TOOL_IDS = (4, 3, 5)
 """The others are kept for debuggers, coverage and profilers."""
 _monitoring: Any = getattr(sys, "monitoring", None)
 _hosts: set[Host] = set()
+_events = set(hazards.EVENTS)
 _lock = threading.Lock()
 _installed = False
 _tool: int | None = None
@@ -33,6 +36,7 @@ def attach(host: Host, handler: object) -> bool:
         adopted = blame.adopt_package_of(handler)
         if not _installed:
             _installed = True
+            atexit.register(_stand_down)
             sys.addaudithook(_on_audit)
             _tool = _claim_tool()
             if _tool is not None:
@@ -63,6 +67,14 @@ def _claim_tool() -> int | None:
     return None
 
 
+def _stand_down() -> None:
+    """Finalizers still run after the interpreter has emptied the modules that the hooks need."""
+    _events.clear()
+    if _tool is not None:
+        _monitoring.register_callback(_tool, _monitoring.events.PY_START, None)
+        _monitoring.register_callback(_tool, _monitoring.events.CALL, None)
+
+
 def _on_start(code: CodeType, _offset: int) -> object:
     frame = sys._getframe(1)
     module = frame.f_globals.get("__name__")
@@ -74,8 +86,8 @@ def _on_start(code: CodeType, _offset: int) -> object:
     return _monitoring.DISABLE
 
 
-def _on_call(_code: CodeType, _offset: int, function: object, _first_argument: object) -> object:
-    if _check_native_call(function, sys._getframe(1)) or current_scope() is not None:
+def _on_call(_code: CodeType, _offset: int, function: object, first_argument: object) -> object:
+    if _check_native_call(function, first_argument, sys._getframe(1)) or current_scope() is not None:
         return None
     return _monitoring.DISABLE  # so bodies and tests run at full speed
 
@@ -83,28 +95,30 @@ def _on_call(_code: CodeType, _offset: int, function: object, _first_argument: o
 def _on_profile(frame: FrameType, event: str, function: object) -> None:
     if event == "c_call":
         if function.__name__ in hazards.NATIVE_NAMES:  # type: ignore[attr-defined]
-            _check_native_call(function, frame)
+            _check_native_call(function, None, frame)
     elif event == "call":
         module = frame.f_globals.get("__name__")
         if module in MODULES and hazards.is_watched(module, frame.f_code):
             _check_python_call(module, frame)
 
 
-def _on_audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in EVENTS and (host := _current_host()) and (message := hazards.of_event(event, arguments)):
+def _on_audit(event: str, arguments: tuple[Any, ...], events: Container[str] = _events) -> None:
+    """An audit hook cannot be removed, so it outlives this module's globals."""
+    if event in events and (host := _current_host()) and (message := hazards.of_event(event, arguments)):
         frame = sys._getframe(1)
         _warn(host, message, blame.innermost_user(frame), frame)
 
 
 def _check_python_call(module: str, frame: FrameType) -> None:
-    host = _current_host()
-    if host and (caller := blame.direct_caller(frame.f_back)) and (message := hazards.of_python_call(module, frame)):
+    if not (host := _current_host()) or not (caller := blame.direct_caller(frame.f_back)):
+        return
+    if message := hazards.of_python_call(module, frame, caller):
         _warn(host, message, caller, caller)
 
 
-def _check_native_call(function: object, frame: FrameType) -> bool:
+def _check_native_call(function: object, first_argument: object, frame: FrameType) -> bool:
     """Returns whether the call is a hazard, wherever it is made."""
-    message = hazards.of_native_call(function, frame)
+    message = hazards.of_native_call(function, first_argument, frame)
     if message and (host := _current_host()) and (caller := blame.direct_caller(frame)):
         _warn(host, message, caller, caller)
     return message is not None

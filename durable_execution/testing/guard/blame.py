@@ -12,6 +12,7 @@ from typing import Any
 
 _HANDLE_RUN = asyncio.Handle._run.__code__
 _PACKAGE = __name__.partition(".")[0]
+_ON_THE_WAY = frozenset({_PACKAGE, f"{_PACKAGE}.runtime", __package__})
 _NEVER_THE_USERS = (
     "<frozen ",
     os.path.dirname(os.__file__) + os.sep,
@@ -35,15 +36,19 @@ def adopt_package_of(handler: object) -> bool:
     if not (new := set(filter(_is_installed, paths)) - _adopted):
         return False
     _adopted.update(new)
-    _is_users_file.cache_clear()
+    is_users_file.cache_clear()
     return True
+
+
+@cache
+def is_users_file(file: str) -> bool:
+    """The name of generated code, such as "<string>", says nothing: ask `is_users` about its frame."""
+    return file.startswith(tuple(_adopted)) or not (file.startswith(_NEVER_THE_USERS) or _is_installed(file))
 
 
 def is_users(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
-    if not file.startswith("<") or file.startswith(_NEVER_THE_USERS):
-        return _is_users_file(file)
-    return _is_users_module(frame.f_globals)  # generated code, or code that was typed in
+    return is_users_file(file) and (not file.startswith("<") or _is_users_module(frame.f_globals))
 
 
 def direct_caller(frame: FrameType | None) -> FrameType | None:
@@ -53,10 +58,17 @@ def direct_caller(frame: FrameType | None) -> FrameType | None:
     return frame if frame is not None and is_users(frame) else None
 
 
-def innermost_user(frame: FrameType | None) -> FrameType | None:
-    for each in _callback_frames(frame):
-        if is_users(each) and not _builds_users_object(each):
-            return each
+def innermost_place(frame: FrameType | None) -> tuple[str, int] | None:
+    """Every operation passes through here, so `f_code`, which raises an audit event, is read sparingly."""
+    while frame is not None:
+        if frame.f_globals.get("__package__") not in _ON_THE_WAY:
+            code = frame.f_code
+            if code is _HANDLE_RUN:
+                break
+            file = code.co_filename
+            if is_users_file(file) and (file[:1] != "<" or (is_users(frame) and not _builds_users_object(frame))):
+                return file, frame.f_lineno
+        frame = frame.f_back
     return None
 
 
@@ -86,12 +98,7 @@ def _builds_users_object(frame: FrameType) -> bool:
 
 def _is_users_module(names: Mapping[str, Any]) -> bool:
     file = names.get("__file__")
-    return _is_users_file(file) if isinstance(file, str) else str(names.get("__name__")) in sys.modules
-
-
-@cache
-def _is_users_file(file: str) -> bool:
-    return file.startswith(tuple(_adopted)) or not (file.startswith(_NEVER_THE_USERS) or _is_installed(file))
+    return is_users_file(file) if isinstance(file, str) else str(names.get("__name__")) in sys.modules
 
 
 def _is_installed(path: str) -> bool:

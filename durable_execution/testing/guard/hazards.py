@@ -30,7 +30,8 @@ _SLEEP = (
 _NETWORK = "Workflow code makes a blocking network call, which each replay makes again. Move it into a step."
 _PROCESS = "Workflow code starts a process, which each replay starts again. Move it into a step."
 
-_CLOCKS = {"time": 0, "time_ns": 0, "localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+_CLOCKS = ("time", "time_ns")
+_CONVERTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
 """The functions of `time` that read the clock when they have this many arguments. With more, they convert a time."""
 _DATES = ("now", "utcnow", "today")
 _UUIDS = ("uuid1", "uuid4", "uuid6", "uuid7")
@@ -38,8 +39,9 @@ _GLOBAL_GENERATOR: object = random.random.__self__  # type: ignore[attr-defined]
 
 MODULES = frozenset({"random", "secrets", "uuid"})
 """Those whose watched functions are written in Python, and so are seen as they start."""
+MODULES_BY_FILE = {os.path.join(os.path.dirname(random.__file__), f"{name}.py"): name for name in MODULES}
 
-NATIVE_NAMES = frozenset({*_CLOCKS, *_DATES, "sleep", "urandom", "random", "getrandbits"})
+NATIVE_NAMES = frozenset({*_CLOCKS, *_CONVERTERS, *_DATES, "sleep", "urandom", "random", "getrandbits"})
 """Lets a hook that sees every call dismiss most of them at once."""
 
 EVENTS = {
@@ -84,18 +86,18 @@ def of_python_call(module: str, frame: FrameType, caller: FrameType) -> str | No
     return _UNSEEDED if seed is not None and arguments.get(seed, 0) is None else None
 
 
-def of_native_call(function: Any, first_argument: object, caller: FrameType) -> str | None:
+def of_native_call(function: Any, first_argument: object, caller: CodeType, offset: int) -> str | None:
     """The message for a function that has no frame. Only types are compared, as a proxy's attributes can run code."""
     kind = type(function)
     # Python 3.14 has already split a bound method into its function and a first argument.
-    owner = function.__self__ if kind is BuiltinFunctionType or kind is MethodType else first_argument
+    owner: Any = function.__self__ if kind is BuiltinFunctionType or kind is MethodType else first_argument
     if type(owner).__name__ == "RandomState" and owner is getattr(sys.modules.get("numpy.random.mtrand"), "_rand", 0):
         return _random(f"numpy.random.{getattr(function, '__name__', 'random')}")
     if kind is not BuiltinFunctionType:
         return None
     name = function.__name__
     if owner is time:
-        if name in _CLOCKS and _argument_count(caller) == _CLOCKS[name]:
+        if name in _CLOCKS or (name in _CONVERTERS and _argument_count(caller, offset) == _CONVERTERS[name]):
             return _clock(f"time.{name}")
         return _SLEEP if name == "sleep" else None
     if owner is _GLOBAL_GENERATOR:
@@ -112,7 +114,7 @@ def of_event(event: str, arguments: tuple[Any, ...]) -> str | None:
     return EVENTS[event]
 
 
-def _argument_count(caller: FrameType) -> int | None:
+def _argument_count(caller: CodeType, offset: int) -> int | None:
     """No hook is given a native function's arguments, but the instruction that calls it holds their number."""
-    instruction, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+    instruction, count = caller.co_code[offset : offset + 2]
     return count if opname[instruction] in ("CALL", "PRECALL") else None

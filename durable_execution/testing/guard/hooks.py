@@ -17,7 +17,7 @@ from ...errors import DeterminismWarning
 from ...runtime.host import Host
 from ...runtime.scope import current_scope
 from . import blame, hazards
-from .hazards import MODULES
+from .hazards import MODULES, MODULES_BY_FILE, NATIVE_NAMES
 
 _TOOL_IDS = (4, 3, 5)
 """The others are kept for debuggers, coverage and profilers."""
@@ -76,59 +76,50 @@ def _stand_down() -> None:
 
 
 def _on_start(code: CodeType, _offset: int) -> object:
-    frame = sys._getframe(1)
-    module = frame.f_globals.get("__name__")
-    if module in MODULES and hazards.is_watched(module, code):
-        _check_python_call(module, frame)
+    file = code.co_filename
+    if file in MODULES_BY_FILE and hazards.is_watched(module := MODULES_BY_FILE[file], code):
+        _check_python_call(module, sys._getframe(1))
         return None
-    if blame.is_users(frame):
+    if blame.is_users_file(file) and blame.is_users(sys._getframe(1)):
         _monitoring.set_local_events(_tool, code, _monitoring.events.CALL)
     return _monitoring.DISABLE
 
 
-def _on_call(_code: CodeType, _offset: int, function: object, first_argument: object) -> object:
-    if _check_native_call(function, first_argument, sys._getframe(1)) or current_scope() is not None:
-        return None
-    return _monitoring.DISABLE  # so bodies and tests run at full speed
+def _on_call(code: CodeType, offset: int, function: object, first_argument: object) -> object:
+    if message := hazards.of_native_call(function, first_argument, code, offset):
+        _warn_of_call(message, sys._getframe(1))
+    elif current_scope() is None:
+        return _monitoring.DISABLE  # so bodies and tests run at full speed
+    return None
 
 
-def _on_profile(frame: FrameType, event: str, function: object) -> None:
-    if event == "c_call":
-        if function.__name__ in hazards.NATIVE_NAMES:  # type: ignore[attr-defined]
-            _check_native_call(function, None, frame)
-    elif event == "call":
+def _on_profile(frame: FrameType, event: str, function: Any) -> None:
+    if event == "call":
         module = frame.f_globals.get("__name__")
         if module in MODULES and hazards.is_watched(module, frame.f_code):
             _check_python_call(module, frame)
+    elif event == "c_call" and function.__name__ in NATIVE_NAMES:
+        _warn_of_call(hazards.of_native_call(function, None, frame.f_code, frame.f_lasti), frame)
 
 
 def _on_audit(event: str, arguments: tuple[Any, ...], events: Container[str] = _events) -> None:
     """An audit hook cannot be removed, so it outlives this module's globals."""
     if event in events and (host := _current_host()) and (message := hazards.of_event(event, arguments)):
         frame = sys._getframe(1)
-        _warn(host, message, blame.innermost_user(frame), frame)
+        if (place := blame.innermost_place(frame)) and not blame.is_excused(frame):
+            host.warn(DeterminismWarning(message, file=place[0], line=place[1]))
 
 
 def _check_python_call(module: str, frame: FrameType) -> None:
-    if not (host := _current_host()) or not (caller := blame.direct_caller(frame.f_back)):
-        return
-    if message := hazards.of_python_call(module, frame, caller):
-        _warn(host, message, caller, caller)
+    if _current_host() and (caller := frame.f_back):
+        _warn_of_call(hazards.of_python_call(module, frame, caller), caller)
 
 
-def _check_native_call(function: object, first_argument: object, frame: FrameType) -> bool:
-    """Returns whether the call is a hazard, wherever it is made."""
-    message = hazards.of_native_call(function, first_argument, frame)
-    if message and (host := _current_host()) and (caller := blame.direct_caller(frame)):
-        _warn(host, message, caller, caller)
-    return message is not None
+def _warn_of_call(message: str | None, frame: FrameType) -> None:
+    if message and (host := _current_host()) and (user := blame.direct_caller(frame)) and not blame.is_excused(user):
+        host.warn(DeterminismWarning(message, file=user.f_code.co_filename, line=user.f_lineno))
 
 
 def _current_host() -> Host | None:
     scope = current_scope()
     return scope.invocation.host if scope is not None and scope.invocation.host in _hosts else None
-
-
-def _warn(host: Host, message: str, blamed: FrameType | None, stack: FrameType) -> None:
-    if blamed is not None and not blame.is_excused(stack):
-        host.warn(DeterminismWarning(message, file=blamed.f_code.co_filename, line=blamed.f_lineno))

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import sys
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import Any
 
 from ...errors import DeterminismWarning
 from . import blame
 
 
-@dataclass(slots=True)
 class _Awaitable:
-    coroutine: Coroutine[Any, Any, Any]
-    call: str
-    file: str
-    line: int
+    def __init__(self, coroutine: Any, call: str, place: tuple[str, int]) -> None:
+        self.coroutine = coroutine
+        self.call = call
+        self.place = place
 
     def is_unstarted(self) -> bool:
-        return inspect.getcoroutinestate(self.coroutine) == inspect.CORO_CREATED
+        return not (self.coroutine.cr_suspended or self.coroutine.cr_running or self.coroutine.cr_frame is None)
 
     def is_dropped(self) -> bool:
         return sys.getrefcount(self.coroutine) == 2  # this object's reference, and the argument
@@ -38,9 +35,7 @@ class Unawaited:
         self._ended = False
 
     def add(self, coroutine: Coroutine[Any, Any, Any], call: str) -> None:
-        frame = blame.innermost_user(sys._getframe(1))
-        file, line = ("<workflow>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
-        self._new.append(_Awaitable(coroutine, call, file, line))
+        self._new.append(_Awaitable(coroutine, call, blame.innermost_place(sys._getframe(1)) or ("<workflow>", 0)))
 
     def check_new(self) -> None:
         """Call when workflow code is idle, so that a strict run fails before its next step starts."""
@@ -73,4 +68,5 @@ class Unawaited:
             f"{each.call} was never awaited, so it did nothing. "
             "Write `await` before it, or start it with asyncio.create_task()."
         )
-        self._warn(DeterminismWarning(message, file=each.file, line=each.line))
+        file, line = each.place
+        self._warn(DeterminismWarning(message, file=file, line=line))

@@ -146,7 +146,7 @@ class FunctionCall(Sandbox, GuardedHost):
     def body_for(self, operation: Operation, body: Body) -> Body:
         for wrap in self.platform.body_wrappers:
             body = wrap(operation, body)
-        return body
+        return super().body_for(operation, body)
 
     def _arm_timeout(self, kill: Callable[[Exception], None]) -> None:
         assert self.loop is not None

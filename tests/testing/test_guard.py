@@ -551,6 +551,26 @@ async def test_replay_reports_warnings_and_still_passes():
     assert report.warnings == (caught[0].message,)
 
 
+async def test_the_guard_watches_again_after_an_interrupted_body():
+    threads = []
+
+    def body(step, token):
+        threads.append(threading.current_thread())
+        while True:
+            time.sleep(0.001)
+
+    @durable_execution
+    async def handler(event, ctx):
+        with suppress(Exception):
+            await ctx.step(body, interrupt=True, timeout=0.05, retry=lambda error, attempt: None)
+
+    await assert_quiet(handler)
+    for thread in threads:
+        thread.join()
+
+    assert len(await warnings_of(reads_the_clock)) == 1
+
+
 async def test_a_profiler_is_left_running():
     profiler = cProfile.Profile()
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
-from collections.abc import Container
+from collections.abc import Callable, Container
 from types import CodeType, FrameType
 from typing import Any
 
@@ -24,6 +24,7 @@ _TOOL_IDS = (4, 3, 5)
 _monitoring: Any = getattr(sys, "monitoring", None)
 _hosts: set[Host] = set()
 _events = set(hazards.EVENTS)
+_interruptible: set[threading.Thread] = set()
 _lock = threading.Lock()
 _installed = False
 _tool: int | None = None
@@ -55,8 +56,24 @@ def detach(host: Host) -> None:
 
 def set_profiling(on: bool) -> None:
     """Leaves another profiler alone, as a thread can have only one."""
+    if on and _interruptible:
+        _interruptible.difference_update([thread for thread in list(_interruptible) if not thread.is_alive()])
     if sys.getprofile() is (None if on else _on_profile):
-        sys.setprofile(_on_profile if on else None)
+        sys.setprofile(_on_profile if on and not _interruptible else None)
+
+
+def unprofiled_beside(body: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a blocking body that can be interrupted, so that no workflow code is profiled while its thread lives.
+
+    In Python 3.11, a profiled thread spins for as long as an interrupt is on its way to any other thread. That lasts
+    until the body's blocking call returns, which may be never.
+    """
+
+    def run(*args: Any) -> Any:
+        _interruptible.add(threading.current_thread())
+        return body(*args)
+
+    return run
 
 
 def _claim_tool() -> int | None:

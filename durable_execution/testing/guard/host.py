@@ -7,8 +7,10 @@ from typing import Any
 
 from ...errors import DeterminismWarning
 from ...protocol.transport import Transport
+from ...runtime.bodies import Body
 from ...runtime.host import Host
 from ...runtime.invocation import Invocation
+from ...runtime.operation import Operation
 from ...runtime.termination import failure
 from . import hooks
 from .collector import Collector
@@ -37,6 +39,11 @@ class GuardedHost(Host):
             hooks.set_profiling(running)
         if not running:
             self._unawaited.check_new()
+
+    def body_for(self, operation: Operation, body: Body) -> Body:
+        if self._needs_profiling and body.blocking and body.interrupt:
+            return body._replace(function=hooks.unprofiled_beside(body.function))
+        return body
 
     def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
         self._unawaited.add(awaitable, call)

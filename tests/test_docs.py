@@ -211,6 +211,7 @@ def test_the_tree_of_errors_is_the_real_one():
 
     exported = (getattr(durable_execution, name) for name in durable_execution.__all__)
     errors = [value for value in exported if isinstance(value, type) and issubclass(value, Exception)]
+    errors.remove(durable_execution.DeterminismWarning)
     assert drawn == {error: next(b for b in error.__mro__[1:] if b in [*errors, Exception]) for error in errors}
 
 

@@ -58,13 +58,15 @@ class CallbackInfo:
 
 
 def open_callbacks(operations: list[Wire], name: str | None) -> list[CallbackInfo]:
-    """Names are in start order, and the newest callback of each is first. The cancel request is left out.
-
-    A callback that the workflow gave up on stays open at the service, so the newest is the likeliest to be awaited.
-    """
-    by_name: dict[str | None, list[CallbackInfo]] = {}
+    """Names are in start order, and the newest callback of each is first. The cancel request is left out."""
+    by_name: dict[str | None, list[Wire]] = {}
     for wire, label in unanswered(operations):
         wanted = name is None or label == wire_name(name)
         if wanted and wire["Type"] == "CALLBACK" and wire.get("SubType") != CANCEL_REQUEST:
-            by_name.setdefault(label, []).append(CallbackInfo(wire["CallbackDetails"]["CallbackId"], label))
-    return [callback for namesakes in by_name.values() for callback in reversed(namesakes)]
+            by_name.setdefault(label, []).append(wire)
+    # One that the workflow gave up on stays open. Those that it opened together keep their order.
+    return [
+        CallbackInfo(wire["CallbackDetails"]["CallbackId"], label)
+        for label, namesakes in by_name.items()
+        for wire in sorted(namesakes, key=lambda wire: -wire["StartTimestamp"])
+    ]

@@ -16,9 +16,8 @@ NOWHERE: Place = ("<workflow>", 0)
 
 _GO_BETWEENS = frozenset({"asyncio", "anyio", "contextlib", __name__.partition(".")[0]})
 """Packages that start tasks and set timers only for their callers."""
-_HANDLE_RUN = asyncio.Handle._run.__code__
+HANDLE_RUN = asyncio.Handle._run.__code__
 _FINALIZE = weakref.finalize.__call__.__code__
-_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 
 def package_of(frame: FrameType) -> str:
@@ -28,7 +27,7 @@ def package_of(frame: FrameType) -> str:
 def find_caller() -> tuple[FrameType | None, bool]:
     """The running callback's innermost frame that is no go-between, and whether a finalizer is on its stack."""
     caller, frame = None, sys._getframe().f_back
-    while frame is not None and (code := frame.f_code) is not _HANDLE_RUN:
+    while frame is not None and (code := frame.f_code) is not HANDLE_RUN:
         if code.co_name == "__del__" or code is _FINALIZE:
             return caller, True
         if caller is None and package_of(frame) not in _GO_BETWEENS:
@@ -46,18 +45,21 @@ def place_of(caller: FrameType | None) -> Place:
 
 def calling_place() -> Place:
     """The innermost line of the user's code, or failing that of a library's."""
-    frames = [frame for frame in _callback_frames() if package_of(frame) not in _GO_BETWEENS]
+    frames = [frame for frame in callback_frames(sys._getframe()) if package_of(frame) not in _GO_BETWEENS]
     frames.sort(key=_is_a_librarys)
     return place_of(next(iter(frames), None))
 
 
-def _callback_frames() -> Iterator[FrameType]:
+def callback_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """What called the loop, such as middleware, is not workflow code."""
-    frame = sys._getframe().f_back
-    while frame is not None and frame.f_code is not _HANDLE_RUN:
+    while frame is not None and frame.f_code is not HANDLE_RUN:
         yield frame
         frame = frame.f_back
 
 
 def _is_a_librarys(frame: FrameType) -> bool:
-    return package_of(frame) in sys.stdlib_module_names or any(part in frame.f_code.co_filename for part in _INSTALLED)
+    return package_of(frame) in sys.stdlib_module_names or is_installed(frame.f_code.co_filename)
+
+
+def is_installed(path: str) -> bool:
+    return f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path

@@ -179,13 +179,13 @@ class Claims:
             return True
         if missed := self.missed():
             if not self._invocation.suspender.awaits_workflow_io():  # else workflow code may yet get there
-                self._refuse(missed[0])
+                self._fault(self.explain(missed[0]))
             return False
         self.checked, self._new = True, []
         return True
 
-    def _refuse(self, record: Record) -> None:
-        waiting = [each for each in self._new if not each.settled and each.subtype not in _OFTEN_UNRECORDED]
+    def explain(self, record: Record) -> str:
+        waiting = [each for each in self._new if is_new_work(each)]
         namesakes = [each for each in self._new if each.matches(record)]
         self.blamed = instead = next(iter(namesakes + waiting), None)
         if instead is not None:
@@ -194,13 +194,18 @@ class Claims:
             asked = f"{where(tasks)} If a body or a child context set what it awaits, that is skipped on replay."
         else:
             asked = "It returns first."
-        self._fault(
+        return (
             f"History has the {describe(record.subtype, record.name)} ({record.status}), which the workflow never "
             f"reaches. {asked} {_SAME_CALLS} {_FIX}"
         )
 
     def _fault(self, message: str) -> Exception:
         return self._invocation.fault(NonDeterminismError(message))
+
+
+def is_new_work(operation: Operation) -> bool:
+    """Whether it is awaited and has no record, though its kind always gets one."""
+    return operation.record is None and not operation.settled and operation.subtype not in _OFTEN_UNRECORDED
 
 
 def _is_skipped(context: Record) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import MutableMapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from ..serialization.repeats import bounded_str
 from .scope import current_scope
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class _JsonLines(logging.Handler):
         }
         if record.exc_info and (error := record.exc_info[1]) is not None:
             line["errorType"] = type(error).__name__
-            line["errorMessage"] = str(error)
+            line["errorMessage"] = bounded_str(error)
             line["stackTrace"] = logging.Formatter().formatException(record.exc_info).splitlines()
         if record.stack_info:
             line["stackInfo"] = record.stack_info.splitlines()

@@ -19,6 +19,7 @@ from .generators import Generators
 from .host import Host
 from .scope import SCOPE, Scope
 from .tasks import ForeignTasks, WorkflowTask, create_workflow_task
+from .workflow_threads import ThreadJob
 
 SPIN_LIMIT = 1_000_000
 """How many callbacks workflow code may run with no event from history before it counts as a busy loop."""
@@ -308,16 +309,16 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
             self.workflow_factory = factory
 
     def create_future(self) -> asyncio.Future[Any]:
-        future: asyncio.Future[Any] = asyncio.Future(loop=self)
         if self.workflow_thread is not None and (scope := self._running_scope()) is not None:
             scope.acting()  # an eager task is about to wait for the first time
             frame = sys._getframe(1)
             if frame.f_code is _WRAP_FUTURE:
-                self._driver.on_thread(future)
-            elif frame.f_code is _WAIT and self.foreign_tasks.scopes:
+                self._driver.on_thread(job := ThreadJob(loop=self))
+                return job
+            if frame.f_code is _WAIT and self.foreign_tasks.scopes:
                 waited: Iterable[asyncio.Future[Any]] = frame.f_locals["fs"]
                 self.foreign_tasks.check_wait(list(waited), scope)
-        return future
+        return asyncio.Future(loop=self)
 
     def get_debug(self) -> bool:
         # Every new future asks this, and it is the only sign that anyio gives before it hands a job to a thread.

@@ -158,8 +158,9 @@ class Operation:
         invocation = self.invocation
         if invocation.termination.reason is not None:
             return  # it never settles, and the teardown cancels whoever waits
-        if current_scope() is None:
-            require_scope(invocation, f"The await of the {self}")
+        if (scope := current_scope()) is None:
+            scope = require_scope(invocation, f"The await of the {self}")
+        scope.acting()  # an eager task is about to wait for the first time
         if self.frame.ended:
             raise invocation.fault(
                 NonDeterminismError(

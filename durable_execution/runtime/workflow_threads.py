@@ -3,13 +3,32 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from .invocation import Invocation
+    from .loop import WorkflowLoop
 
 _HOLD_SECONDS = 1.0
+
+
+class ThreadJob(asyncio.Future[Any]):
+    """Never ends within workflow code. asyncio would end it at once if the thread was quick, which is up to chance."""
+
+    def set_result(self, result: Any) -> None:
+        self._end(super().set_result, result)
+
+    def set_exception(self, exception: Any) -> None:
+        self._end(super().set_exception, exception)
+
+    def _end(self, set_outcome: Callable[[Any], None], outcome: Any) -> None:
+        loop = cast("WorkflowLoop", self.get_loop())
+        if loop.workflow_thread is None:
+            set_outcome(outcome)
+        else:
+            loop.defer(lambda: None if self.done() else set_outcome(outcome))
 
 
 class WorkflowThreads:

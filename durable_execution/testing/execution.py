@@ -14,7 +14,6 @@ from ..protocol.records import CANCEL_REQUEST
 from ..protocol.transport import ServiceError
 from ..runtime.operation import describe
 from ..serialization import Codec
-from .guard.collector import Collector
 from .inspection import InspectedExecution
 from .mocks import callback_outcome
 from .world import WorkflowStuckError, World
@@ -26,11 +25,11 @@ _SETTLE_SECONDS = 0.05
 class Execution(InspectedExecution):
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
-    def __init__(self, world: World, arn: str, result_codec: Codec, warnings: Collector, *, cancellable: bool) -> None:
+    def __init__(self, world: World, arn: str, result_codec: Codec, *, cancellable: bool) -> None:
         super().__init__(arn, result_codec)
         self._world = world
         self._service = world.service
-        self._warnings = warnings
+        self._warnings = world.warnings
         self._cancellable = cancellable
 
     @property
@@ -61,7 +60,7 @@ class Execution(InspectedExecution):
         return await self._settle()
 
     async def callback(self, name: str | None = None) -> OpenCallback:
-        """Runs until a callback with this name, or any callback, is open."""
+        """Runs until a callback with this name, or any callback, is open. Of several with a name, gives the newest."""
         await self._run_until(lambda: self._ended() or bool(self._open_callbacks(name)))
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):

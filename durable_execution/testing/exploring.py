@@ -96,7 +96,8 @@ async def explore(
     seed: int | None = None,
 ) -> ExplorationReport:
     """Runs the workflow undisturbed, with a crash before and after each checkpoint, and `timings` times more with
-    bodies and mocked answers delayed by up to `jitter`, every other one of those with a crash too.
+    bodies and mocked answers delayed by up to `jitter`, every other one of those with a crash too. In those runs
+    the service also reports timers late, by up to twice `jitter`.
 
     `setup(runner)` runs first each time, to add mocks and reset fakes. `outcome(execution)` is what must stay equal:
     add your fakes' state to it. A body may run twice if it reads `step.idempotency_key` or is named in `idempotent`.
@@ -169,6 +170,7 @@ class _Run:
         runner._execution_id, runner._world.clock.origin = _EXECUTION_ID, origin
         runner._warnings.emit = self.warnings.append
         runner._mocks.delay = self._delay
+        runner._world.service.timer_lag = lambda: 2 * self._delay()
         runner._platform.body_wrappers.append(self._watch)
         runner._platform.interceptors.append(self._count)
         if seed >= FIRST_TIMING_SEED:

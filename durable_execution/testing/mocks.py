@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..client.arguments import to_json
-from ..client.state import unanswered
+from ..client.info import open_callbacks
 from ..local.service import ChainedInvoke
 from ..operations.step import StepContext
 from ..protocol.records import wire_name
@@ -98,10 +98,12 @@ class Mocks:
             operations = service.operations(arn)
             # A wait_for_callback may have started with no mock to note its name, and have its callback still to come.
             self._names.update((wire["Id"], wire.get("Name")) for wire in operations if _lends_its_name(wire))
-            # Newest first, so that a callback which the workflow gave up on does not take the first outcome.
-            for wire, label in reversed(unanswered(operations)):
-                if wire.get("SubType") == "Callback" and label == name:
-                    self._plan_answer(wire["CallbackDetails"]["CallbackId"], mock, wire["StartTimestamp"] + after - now)
+            opened_at = {
+                wire.get("CallbackDetails", {}).get("CallbackId"): wire["StartTimestamp"] for wire in operations
+            }
+            for callback in open_callbacks(operations, None):
+                if callback.name == name:
+                    self._plan_answer(callback.id, mock, opened_at[callback.id] + after - now)
 
     def wrap_body(self, operation: Operation, body: Body) -> Body:
         if (mock := self.steps.get(wire_name(given_name(operation)))) is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import sys
@@ -19,6 +20,8 @@ from ..client.views import RecordedOperation, recorded_operation
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
 from ..protocol.records import OUTCOMES, to_ms
+from ..runtime.callers import Place, callback_frames
+from ..runtime.claims import is_new_work
 from ..runtime.diagnosis import LIBRARIES
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation, describe
@@ -28,10 +31,7 @@ from .guard.host import GuardedHost
 from .handlers import Handler, require_durable
 from .sandbox import Json, LambdaContext
 
-Place = tuple[str, int]
-
 _SHOWN = 10
-_HANDLE_RUN = asyncio.Handle._run.__code__
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
         contextvars.Context().run, lambda: replay_events(handler, read_history(history), deep)
     )
     for warning in report.warnings:
-        emit_warning(warning)
+        with contextlib.suppress(DeterminismWarning):  # under `-W error`, raising would cost the caller the report
+            emit_warning(warning)
     return report
 
 
@@ -129,7 +130,7 @@ def _divergence(
 ) -> Divergence | None:
     invocation, error = host.invocation, reply.get("Error") or {}
     if invocation.termination.reason is TerminationReason.WORKFLOW_FAULT:
-        return Divergence(error.get("ErrorMessage", ""), *host.last_place)
+        return Divergence(error.get("ErrorMessage", ""), *host.place_to_blame())
     recorded_error = (end or {}).get("ExecutionFailedDetails", {}).get("Error", {}).get("Payload", {})
     if error and error["ErrorType"] != recorded_error.get("ErrorType") and invocation.root.task is not None:
         raised = asyncio.CancelledError() if invocation.root.task.cancelled() else invocation.root.task.exception()
@@ -142,20 +143,16 @@ def _divergence(
         ):
             message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
             return Divergence(message, *_raised_at(raised, host))
-    # A handler that is no longer cancellable leaves an unanswered request behind, which does no harm.
-    missed = [op for op in unreached if op.subtype != "CancelRequest" or op.status in OUTCOMES]
-    if not missed:
-        return None
-    if (instead := host.first_new()) is not None:
-        message = f"History has {_describe(missed[0])}, which the workflow never reaches. It asks for the {instead}."
-        return Divergence(message, *host.places[instead.id])
-    return Divergence(f"History has {_describe(missed[0])}, which the workflow never reaches.", *host.last_place)
+    # Only a failure that history has too can have kept the runtime from making this check.
+    if missed := invocation.claims.missed():
+        return Divergence(invocation.claims.explain(missed[0]), *host.place_to_blame())
+    return None
 
 
 class _ReplayHost(GuardedHost):
     """Notes where each operation is asked for, and ends the invocation as soon as replay has caught up."""
 
-    observed = False
+    observed = writes = False
     invocation: Invocation
 
     def __init__(self, handler: Handler, warnings: Collector) -> None:
@@ -163,7 +160,6 @@ class _ReplayHost(GuardedHost):
         self.handler_place = self.last_place = _place_of(handler)
         self.places: dict[str, Place] = {}
         self._operations: list[Operation] = []
-        self._waiting: list[Operation] = []
 
     def watch(self, invocation: Invocation) -> None:
         super().watch(invocation)
@@ -171,9 +167,8 @@ class _ReplayHost(GuardedHost):
         invocation.scheduler.when_live(self._caught_up)  # ahead of everything that could start or write
 
     def _caught_up(self) -> None:
-        self._waiting = [operation for operation in self._new() if not operation.settled]
-        for operation in self._waiting:
-            if operation.frame.writable() is not operation.frame:
+        for operation in self._operations:
+            if is_new_work(operation) and operation.frame.writable() is not operation.frame:
                 operation.refuse_in_finished_context()
                 self.last_place = self.places[operation.id]
                 return
@@ -181,34 +176,25 @@ class _ReplayHost(GuardedHost):
 
     def on_operation(self, operation: Operation) -> None:
         if self.invocation.termination.reason is None:
-            frame: FrameType | None = sys._getframe()
             # The SDK makes some operations itself, such as a map's items. They have the place of their context.
             inherited = self.places.get(operation.frame.owner.id) if operation.frame.owner else None
-            place = _first_user_place(_workflow_frames(frame)) or inherited or self.handler_place
+            place = (
+                _first_user_place((frame, frame.f_lineno) for frame in callback_frames(sys._getframe()))
+                or inherited
+                or self.handler_place
+            )
             self.places[operation.id] = self.last_place = place
             self._operations.append(operation)
 
-    def _new(self) -> list[Operation]:
-        records = self.invocation.history.records
-        # Timers, tokens and flat branches are often never recorded.
-        optional = ("Timer", "Cancel", "CancelRequest", "MapIteration", "ParallelBranch")
-        return [op for op in self._operations if op.id not in records and op.subtype not in optional]
-
-    def first_new(self) -> Operation | None:
-        return next(iter(self._waiting), None)
+    def place_to_blame(self) -> Place:
+        blamed = self.invocation.claims.blamed
+        return self.last_place if blamed is None else self.places[blamed.id]
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
         return {}  # only an oversized result gets here
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
         return {}
-
-
-def _workflow_frames(frame: FrameType | None) -> Iterable[tuple[FrameType, int]]:
-    """The running task's frames. What called the loop, such as middleware, is not workflow code."""
-    while frame is not None and frame.f_code is not _HANDLE_RUN:
-        yield frame, frame.f_lineno
-        frame = frame.f_back
 
 
 def _first_user_place(frames: Iterable[tuple[FrameType, int]]) -> Place | None:

@@ -16,7 +16,6 @@ from ..protocol.transport import ServiceError
 from ..serialization import declared_type, external_codec
 from .execution import Execution
 from .faults import MISHAPS, Fault, Injection, crash
-from .guard.collector import Collector
 from .handlers import Handler, bare_name, is_durable, require_durable
 from .mocks import Mock, Mocks, callback_outcome
 from .sandbox import DurableCall, PlainCall, Platform
@@ -29,7 +28,8 @@ class LocalRunner:
     """Runs a handler as Lambda would: every suspension ends the invocation, and the next one replays.
 
     `functions` maps the names that `ctx.invoke` uses to handlers, durable or plain. With `skip_time`, the clock jumps
-    whenever everything is waiting for it; without, it is real. `latency` is how long each call to the service takes.
+    whenever everything is waiting for it; without, it is real. `latency` is how long each call to the service takes,
+    and `timer_lag` how long after its end the service reports a wait or a callback's timeout.
 
     Workflow code that does what a replay cannot repeat, such as reading the clock, gives a `DeterminismWarning`. With
     `strict`, that fails the execution, and the call that the test awaits raises it.
@@ -44,6 +44,7 @@ class LocalRunner:
         function_timeout: Duration = 900,
         execution_timeout: Duration | None = None,
         latency: Duration = 0,
+        timer_lag: Duration = 0,
         strict: bool = False,
     ) -> None:
         require_durable(handler, "LocalRunner")
@@ -60,14 +61,16 @@ class LocalRunner:
         if execution_timeout is not None:
             seconds = to_seconds(execution_timeout, "execution_timeout=", limit=DELAY_SECONDS)
             self._execution_timeout = whole_seconds(seconds)
-        delay = to_seconds(latency, "latency=")
+        delay, lag = to_seconds(latency, "latency="), to_seconds(timer_lag, "timer_lag=")
         self._world = World(
             skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
         )
         self._world.service.function_exists = self._function_exists
+        self._world.service.timer_lag = lambda: lag
         self._mocks = Mocks(self._world)
-        self._warnings = Collector(strict=strict)
-        self._platform = Platform(self._world, timeout, lambda: delay, self._warnings)
+        self._warnings = self._world.warnings
+        self._warnings.strict = strict
+        self._platform = Platform(self._world, timeout, lambda: delay)
         self._injections: list[Injection] = []
         self._execution_id: str | None = None
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
@@ -177,7 +180,7 @@ class LocalRunner:
             self._executions[arn] = self._handler, _UNDER_TEST, None
         result_codec = external_codec(declared_type(self._handler, "return"), None)
         cancellable = getattr(self._handler, DURABLE_MARK).cancellable
-        return Execution(self._world, arn, result_codec, self._warnings, cancellable=cancellable)
+        return Execution(self._world, arn, result_codec, cancellable=cancellable)
 
     def _dispatch(self) -> None:
         service = self._world.service

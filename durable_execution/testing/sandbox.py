@@ -23,7 +23,6 @@ from ..runtime.loop import WorkflowLoop
 from ..runtime.operation import Operation
 from ..serialization import encode_error
 from .clock import MICROSECONDS
-from .guard.collector import Collector
 from .guard.host import GuardedHost
 from .virtual_time import SandboxThread, VirtualSelector
 from .world import Sandbox, World
@@ -51,7 +50,6 @@ class Platform:
     world: World
     function_timeout: float
     latency: Callable[[], float]
-    warnings: Collector
     interceptors: list[Interceptor] = field(default_factory=list)
     """The first is nearest to the service."""
     body_wrappers: list[Callable[[Operation, Body], Body]] = field(default_factory=list)
@@ -81,13 +79,14 @@ class LambdaContext:
 
 class FunctionCall(Sandbox, GuardedHost):
     def __init__(self, platform: Platform, handler: Callable[..., Any]) -> None:
-        GuardedHost.__init__(self, self, handler, platform.warnings)
+        GuardedHost.__init__(self, self, handler, platform.world.warnings)
         self.platform = platform
         self._world = platform.world
         self._handler = handler
         self._began = self._world.clock.now()
         self._kill: Callable[[Exception], None] | None = None
         self._killed: Killed | None = None
+        self._callbacks_opened_at: int | None = None
 
     def start(self) -> None:
         self._world.sandboxes[self] = None
@@ -172,6 +171,11 @@ class FunctionCall(Sandbox, GuardedHost):
         return reply
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
+        if b'"SubType":"Callback"' in request:
+            # Timestamps tell callbacks that were opened together from those that were opened in turn.
+            if self._callbacks_opened_at == self.epoch_ms():
+                self._world.tick()
+            self._callbacks_opened_at = self.epoch_ms()
         decoded = _decode(request.decode())[0]
         send = partial(self._world.service.checkpoint, execution_arn, decoded, request_bytes=len(request))
         for interceptor in self.platform.interceptors:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from ..local.service import LocalService
 from .clock import MICROSECONDS, Clock, microseconds
+from .guard.collector import Collector
 
 if TYPE_CHECKING:
     from ..runtime.loop import WorkflowLoop
@@ -74,6 +75,7 @@ class World:
         self.clock = Clock(real=not skip_time)
         self.service = LocalService(self.clock.epoch_seconds)
         self.sandboxes: dict[Sandbox, None] = {}
+        self.warnings = Collector()
         self.closed = False
         self._execution_timeouts = execution_timeouts
         self._dispatch = dispatch

@@ -97,6 +97,7 @@ def test_a_listing_is_filtered_and_says_when_it_is_cut(run):
 
 def test_namesakes_are_listed_newest_first_and_answered_by_id(run, client):  # noqa: F811
     arn = output(run("start", "asking_again"))
+    client.callbacks(arn, "legal", timeout=30)
     newest, _ = json.loads(output(run("callback", "list", arn, "--name", "boss", "--timeout", "30", "--json")))
 
     assert "Pick one by its id" in refusal(run("callback", "succeed", arn, "--name", "boss"))

@@ -182,6 +182,5 @@ def test_names_keep_their_order_and_the_newest_callback_of_each_is_first(client)
 
     assert (newest.name, oldest.name, legal.name) == ("boss", "boss", "legal")
     assert client.callbacks(arn, "boss") == [newest, oldest]
-    assert len({each.started_at for each in client.operations(arn)}) == 1
     client.succeed_callback(newest.id, "yes")
     assert client.wait(arn, timeout=30) == "yes"

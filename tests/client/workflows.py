@@ -55,9 +55,10 @@ async def approval(names, ctx):
 
 @durable_execution
 async def asking_again(event, ctx):
-    """Opens its callbacks in one checkpoint, and awaits only the last."""
-    callbacks = await asyncio.gather(*(ctx.create_callback(name=name) for name in ("boss", "legal", "boss")))
-    return await callbacks[-1].result()
+    await ctx.create_callback(name="boss")
+    await asyncio.sleep(0.01)
+    again, _ = await asyncio.gather(ctx.create_callback(name="boss"), ctx.create_callback(name="legal"))
+    return await again.result()
 
 
 def release(step, token, seat):

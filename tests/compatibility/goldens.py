@@ -58,8 +58,7 @@ class Stage(LocalRunner):
             f"{function}:$LATEST", json.dumps(name), name=name, execution_id=execution_id, synchronous=False
         )
         self._executions[self.arn] = handler, function, None
-        codec = external_codec(UNDECLARED, None)
-        self.execution = Execution(self._world, self.arn, codec, self._warnings, cancellable=True)
+        self.execution = Execution(self._world, self.arn, external_codec(UNDECLARED, None), cancellable=True)
 
     async def finish(self):
         self._world.tick()

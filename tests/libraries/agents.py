@@ -28,7 +28,6 @@ from tests.replay.simulation import quiet
 from .model import serving
 
 
-
 class Story:
     """One execution's workflow. `asked` is what the model must get, once each."""
 
@@ -53,7 +52,9 @@ class PlainClient(Story):
     async def workflow(self, event, ctx):
         async def chat(step, token, text):
             messages = [{"role": "user", "content": text}]
-            return (await self.client().chat.completions.create(model="m", messages=messages)).choices[0].message.content
+            return (
+                (await self.client().chat.completions.create(model="m", messages=messages)).choices[0].message.content
+            )
 
         async def turn(text):
             self.client()

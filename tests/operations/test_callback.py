@@ -181,8 +181,8 @@ async def test_equally_named_callbacks_get_their_own_answers(ask):
         return await asyncio.gather(ask(ctx), ask(ctx))
 
     async def answer_both(execution):
-        newest = await execution.callback()
-        await newest.succeed("two")
-        await (await execution.callback()).succeed("one")
+        first = await execution.callback()
+        await first.succeed("one")
+        await (await execution.callback()).succeed("two")
 
     assert (await value_of(workflow, outside=answer_both))[0] == ["one", "two"]

@@ -50,13 +50,19 @@ NO_ORDER_RECORDS = (DeliveryOrder, "is_late", lambda *_: False)
 DIVERGES = ("on replay", "NonDeterminismError")
 BROKEN = {
     "no order records": ([NO_ORDER_RECORDS], DIVERGES),
-    "no ordering by time": ([NO_ORDER_RECORDS, (DeliveryOrder, "key", lambda _, op, ms: (0, 0, op.sequence))], DIVERGES),
+    "no ordering by time": (
+        [NO_ORDER_RECORDS, (DeliveryOrder, "key", lambda _, op, ms: (0, 0, op.sequence))],
+        DIVERGES,
+    ),
     "no cancel records": ([(Link, "cancel", cancel_without_a_record)], DIVERGES),
     "no labels": ([(Scope, "take", take_without_a_label)], DIVERGES),
     "finalizers take positions": ([(loop, "find_caller", find_no_finalizer)], DIVERGES),
     "collections are workflow code": ([(finalizers, "Collectable", int)], DIVERGES),
     "unclaimed records pass": ([(Claims, "missed", lambda _: [])], ("ran again", "on replay", "got the result of")),
-    "arguments are not compared": ([(Claims, "_on_other_arguments", lambda *_: None)], ("got the result of", "on replay")),
+    "arguments are not compared": (
+        [(Claims, "_on_other_arguments", lambda *_: None)],
+        ("got the result of", "on replay"),
+    ),
     "turns are not stored": ([(Claims, "claim", claim_with_a_new_turn)], DIVERGES),
     "late timers are not foreseen": ([(OverdueTimers, "watch", lambda *_: None)], DIVERGES),
     "thread-safe callbacks skip the queue": (

@@ -173,7 +173,7 @@ async def test_utcnow_is_reported():
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="a profile function is not told of Cython's calls")
 async def test_numpys_global_generator_is_reported_and_a_seeded_one_is_not():
-    numpy_random = pytest.importorskip("numpy.random")
+    numpy_random = importlib.import_module("numpy.random")
 
     def draw():
         numpy_random.default_rng(1).random()
@@ -335,7 +335,7 @@ async def test_pydantic_and_the_standard_librarys_own_uses_are_quiet():
 
 @pytest.mark.parametrize("library", ["httpx", "openai"])
 async def test_making_a_client_is_quiet(library):
-    module = pytest.importorskip(library)
+    module = importlib.import_module(library)
     make = module.AsyncClient if library == "httpx" else partial(module.AsyncOpenAI, api_key="none")
 
     @durable_execution

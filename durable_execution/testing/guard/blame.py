@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from types import FrameType
 from typing import Any
 
-_HANDLE_RUN = asyncio.Handle._run.__code__
+from ...runtime.callers import HANDLE_RUN, callback_frames, is_installed
+
 _PACKAGE = __name__.partition(".")[0]
 _ON_THE_WAY = frozenset({_PACKAGE, f"{_PACKAGE}.runtime", __package__})
 _NEVER_THE_USERS = (
@@ -33,7 +33,7 @@ def adopt_package_of(handler: object) -> bool:
     name = str(getattr(handler, "__module__", "")).partition(".")[0]
     module = vars(sys.modules[name]) if name in sys.modules and name != _PACKAGE else {}
     paths = [folder + os.sep for folder in module.get("__path__", ())] or [module.get("__file__") or ""]
-    if not (new := set(filter(_is_installed, paths)) - _adopted):
+    if not (new := set(filter(is_installed, paths)) - _adopted):
         return False
     _adopted.update(new)
     is_users_file.cache_clear()
@@ -43,7 +43,7 @@ def adopt_package_of(handler: object) -> bool:
 @cache
 def is_users_file(file: str) -> bool:
     """The name of generated code, such as "<string>", says nothing: ask `is_users` about its frame."""
-    return file.startswith(tuple(_adopted)) or not (file.startswith(_NEVER_THE_USERS) or _is_installed(file))
+    return file.startswith(tuple(_adopted)) or not (file.startswith(_NEVER_THE_USERS) or is_installed(file))
 
 
 def is_users(frame: FrameType) -> bool:
@@ -63,7 +63,7 @@ def innermost_place(frame: FrameType | None) -> tuple[str, int] | None:
     while frame is not None:
         if frame.f_globals.get("__package__") not in _ON_THE_WAY:
             code = frame.f_code
-            if code is _HANDLE_RUN:
+            if code is HANDLE_RUN:
                 break
             file = code.co_filename
             if is_users_file(file) and (file[:1] != "<" or (is_users(frame) and not _builds_users_object(frame))):
@@ -75,15 +75,8 @@ def innermost_place(frame: FrameType | None) -> tuple[str, int] | None:
 def is_excused(frame: FrameType | None) -> bool:
     return any(
         each.f_code.co_name == "__del__" or f"{each.f_globals.get('__name__')}.".startswith(_EXCUSED)
-        for each in _callback_frames(frame)
+        for each in callback_frames(frame)
     )
-
-
-def _callback_frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """What called the loop, such as middleware, is not workflow code."""
-    while frame is not None and frame.f_code is not _HANDLE_RUN:
-        yield frame
-        frame = frame.f_back
 
 
 def _builds_users_object(frame: FrameType) -> bool:
@@ -99,7 +92,3 @@ def _builds_users_object(frame: FrameType) -> bool:
 def _is_users_module(names: Mapping[str, Any]) -> bool:
     file = names.get("__file__")
     return is_users_file(file) if isinstance(file, str) else str(names.get("__name__")) in sys.modules
-
-
-def _is_installed(path: str) -> bool:
-    return f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path

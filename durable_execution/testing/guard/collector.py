@@ -16,8 +16,8 @@ def emit_warning(warning: DeterminismWarning) -> None:
 class Collector:
     """Gives each warning out once. If it is strict, a warning fails an execution, and is given out each time."""
 
-    def __init__(self, *, strict: bool = False) -> None:
-        self.strict = strict
+    def __init__(self) -> None:
+        self.strict = False
         self.emit: Callable[[DeterminismWarning], None] = emit_warning
         self._lock = threading.Lock()
         self._seen: set[str] = set()

@@ -28,7 +28,7 @@ def with_lambdas_paths(text):
 async def play(name, stage):
     """Acts as the outside world, up to the moment that is saved."""
     execution = stage.execution
-    if name == "late":
+    if name.startswith("late"):
         stage.service.hold_back = lambda wire: stage.clock.epoch_seconds() < STARTED_AT + 2.5
     await execution.advance(0.5)
     match name:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
@@ -178,7 +177,6 @@ class DurableContext:
             call,
             body,
             args,
-            sys._getframe(1),
             name=name,
             key=key,
             token=token,
@@ -225,7 +223,7 @@ class DurableContext:
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
         child = ChildContext(
-            self._call(call, _name(name, body), token, key, fingerprint(body, args, sys._getframe(1))),
+            self._call(call, _name(name, body), token, key, fingerprint(body, args)),
             "RunInChildContext",
             _with_context(body, args),
             self._codec(body, result_type, serializer),
@@ -333,7 +331,7 @@ class DurableContext:
         call = "ctx.wait_for_callback()"
         blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
         answer = wait_for_callback(
-            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args, sys._getframe(1))),
+            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args)),
             Body(submitter, blocking, protected=True),
             args,
             answer_codec(result_type, serializer),
@@ -370,7 +368,7 @@ class DurableContext:
             check_policy(policy, "poll=", ("state", "attempt"))
         given = args if initial_state is None else (initial_state, *args)
         condition = Condition(
-            self._call(call, _name(name, check), token, key, fingerprint(check, given, sys._getframe(1))),
+            self._call(call, _name(name, check), token, key, fingerprint(check, given)),
             Body(check, blocking),
             args,
             self._codec(check, result_type, serializer),

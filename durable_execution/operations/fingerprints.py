@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dis
+import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import lru_cache, partial
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any, cast
 
-from ..runtime.ids import NO_FINGERPRINT, UNORDERED, Fingerprint, short_digest
+from ..runtime.ids import UNORDERED, Fingerprint, short_digest
 from ..serialization import records
 
 _VALUES = 64
@@ -25,13 +26,14 @@ _MAPPINGS = frozenset({dict, OrderedDict, Counter, defaultdict})
 _EMPTY_FACTORIES = (list, dict, set, tuple, frozenset)
 
 
-def fingerprint(body: Any, args: Sequence[Any], caller: FrameType | None = None) -> Fingerprint:
-    """`caller` is the frame that makes the call, and may have defined the body."""
-    args, body = _unbound(body, args)
+def fingerprint(body: Any, args: Sequence[Any], *, callers_depth: int = 1) -> Fingerprint:
+    """`callers_depth` counts the frames above the one that calls this, up to the one that may have defined the body."""
     captured = ""
-    if type(body) is FunctionType and caller is not None and (body.__closure__ or body.__defaults__):
-        captured = _digest(map(_spell_if_text, _captured(body, caller.f_code)))
-    return (_digest(map(spell, args)), captured) if args or captured else NO_FINGERPRINT
+    if type(body) is not FunctionType:
+        args = _bound(body, args)
+    elif body.__closure__ or body.__defaults__:
+        captured = _digest(_captured(body, sys._getframe(callers_depth + 1).f_code))
+    return _digest(args), captured
 
 
 def map_fingerprint(items: Iterable[Any]) -> Fingerprint:
@@ -46,28 +48,31 @@ def parallel_fingerprint(branches: Iterable[tuple[str, Any, Sequence[Any]]]) -> 
     """
     fixed, changeable = [], []
     for name, body, given in branches:
-        args = _unbound(body, given)[0]
+        args = _bound(body, given)
         fixed.append(f"{name!a}({','.join(spell(arg) for arg in args if not isinstance(arg, list | dict | set))})")
         changeable.append(",".join(spell(arg) for arg in args if isinstance(arg, list | dict | set)))
     unordered, ordered = short_digest(";".join(sorted(changeable))), short_digest(";".join(changeable))
     return short_digest(";".join(fixed)), unordered[:UNORDERED] + ordered[UNORDERED:]
 
 
-def _unbound(body: Any, args: Sequence[Any]) -> tuple[Sequence[Any], Any]:
+def _bound(body: Any, args: Sequence[Any]) -> Sequence[Any]:
     while isinstance(body, partial):
         args, body = (*body.args, *args, *(body.keywords[name] for name in sorted(body.keywords))), body.func
-    return args, body
+    return args
 
 
-def _digest(spelled: Iterable[str]) -> str:
-    text = ",".join([each for each in spelled if each != _UNKNOWN])
+def _digest(values: Iterable[Any]) -> str:
+    text = ""
+    for value in values:
+        if (spelled := hex(value) if type(value) is int else spell(value)) != _UNKNOWN:
+            text = f"{text},{spelled}" if text else spelled
     return text and short_digest(text)
 
 
 def spell(value: Any) -> str:
     """Text that is the same for equal values in any process. What has no such form is spelled "?"."""
-    if type(value) is int:
-        return hex(value)
+    if type(value) is str and len(value) <= _CHARACTERS:
+        return ascii(value)
     try:
         return _Speller().spell(value)
     except Exception:  # a body's thread may be changing the value, or it is a class's own code that raises
@@ -152,22 +157,22 @@ def _comparable_fields(cls: Any) -> list[tuple[str, Any]]:
     return sorted(plain + empty, key=lambda field: field[0])
 
 
-def _spell_if_text(value: Any) -> str:
-    """Only what cannot change and is no number: these are what a set puts in another order in each process."""
-    if isinstance(value, str | bytes | Enum | date) or (type(value).__module__, type(value).__name__) in _BY_TEXT:
-        return spell(value)
-    return _UNKNOWN
+def _is_text(value: Any) -> bool:
+    """What cannot change and is no number: these are what a set puts in another order in each process."""
+    return isinstance(value, str | bytes | Enum | date) or (type(value).__module__, type(value).__name__) in _BY_TEXT
 
 
 def _captured(body: Callable[..., Any], caller: CodeType) -> Iterator[Any]:
     """For a body that the caller defines, the caller's variables that it uses, as in `lambda step, token: pay(who)`."""
     if (cells := _callers_cells(body.__code__, caller)) is not None:
-        yield from body.__defaults__ or ()
+        yield from filter(_is_text, body.__defaults__ or ())
         for index in cells:
             try:
-                yield body.__closure__[index].cell_contents  # type: ignore[index]
+                value = body.__closure__[index].cell_contents  # type: ignore[index]
             except ValueError:  # not assigned yet
                 continue
+            if _is_text(value):
+                yield value
 
 
 @lru_cache(1024)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
 
@@ -63,7 +62,6 @@ class Saga:
                 call,
                 body,
                 args,
-                sys._getframe(1),
                 name=name,
                 key=key,
                 retry=retry,

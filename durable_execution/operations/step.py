@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from functools import cached_property
-from types import FrameType
 from typing import Any, assert_never
 
 from ..cancellation import CancellationToken, TerminationReason
@@ -139,7 +138,6 @@ class Step(AttemptedOperation):
         args: tuple[Any, ...],
         codec: Codec,
         retry: RetryPolicy,
-        *,
         at_most_once: bool = False,
         leading: tuple[Any, ...] = (),
     ) -> None:
@@ -193,7 +191,6 @@ def plan_step(
     call: str,
     function: Callable[..., Any],
     args: tuple[Any, ...],
-    caller: FrameType,
     *,
     name: str | None,
     key: str | None,
@@ -213,11 +210,5 @@ def plan_step(
     )
     codec = result_codec(function, result_type, serializer, invocation.options.serializer)
     label, policy = body_name(function) if name is None else name, retry_policy(retry)
-    given = fingerprint(function, args, caller)
-
-    def begin(scope: Scope) -> Coroutine[Any, Any, Any]:
-        return Step(
-            Call(scope, label, token, key, given), body, args, codec, policy, at_most_once=at_most_once
-        ).result()
-
-    return begin
+    given = fingerprint(function, args, callers_depth=2)
+    return lambda scope: Step(Call(scope, label, token, key, given), body, args, codec, policy, at_most_once).result()

@@ -79,7 +79,12 @@ class StoredOperation(Operation):
         invocation.transfers.start(partial(store._fetch, payload), done, failed, upload=False)
 
     def deliver(self) -> None:
-        if self.payload is None and self._store() is not None and self.record and self.record.status == SUCCEEDED:
+        if (
+            self.payload is None
+            and isinstance(self.codec, OffloadingCodec)
+            and self.record
+            and self.record.status == SUCCEEDED
+        ):
             self.fetch(self.record.result, self._deliver_fetched)
         else:
             super().deliver()

@@ -7,7 +7,7 @@ stem says which operation it is. The rest is what was known of the operation whe
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from hashlib import blake2b
 from typing import Final
 
@@ -25,11 +25,13 @@ UNORDERED: Final = 6
 """How much of a parallel's second digest ignores the order of its branches."""
 
 _MARK: Final = "-2-"
-_AFTER_MARK: Final = STEM + len(_MARK)
+_SHORT: Final = blake2b(digest_size=6)
 
 
 def short_digest(text: str) -> str:
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).hexdigest()[:11]
+    state = _SHORT.copy()  # quicker than making one
+    state.update(text.encode("utf-8", "surrogatepass"))
+    return state.hexdigest()[:11]
 
 
 def compose(id_format: int, stem: str, turn: int = 0, fingerprint: Fingerprint = NO_FINGERPRINT) -> str:
@@ -40,19 +42,13 @@ def compose(id_format: int, stem: str, turn: int = 0, fingerprint: Fingerprint =
 
 def read(stored_id: str) -> tuple[int, Fingerprint]:
     """The turn and the fingerprint in an id of format 2."""
-    turn, _, digests = stored_id[_AFTER_MARK:].partition("-")
-    arguments, _, captured = digests.partition("-")
-    return int(turn, 16), (arguments, captured)
+    parts = (stored_id + "--").split("-")
+    return int(parts[2], 16), (parts[3], parts[4])
 
 
-def format_of(records: Iterable[Record]) -> int:
+def format_of(records: Collection[Record]) -> int:
     """The format that an execution began on, from its records other than the EXECUTION. Without any, it is 2."""
-    marked, others = False, []
-    for record in records:
-        if record.id.startswith(_MARK, STEM):
-            marked = True
-        else:
-            others.append(record.id)
+    others = [record.id for record in records if not record.id.startswith(_MARK, STEM)]
     if not others:
         return 2
     if foreign := next((each for each in others if not re.fullmatch("[0-9a-f]{32}", each)), None):
@@ -62,7 +58,7 @@ def format_of(records: Iterable[Record]) -> int:
             f"History has ids, such as {foreign!r}, that are not this SDK's: {writer} wrote them. "
             "Only the SDK that began an execution can go on with it, or replay it."
         )
-    if marked:
+    if len(others) < len(records):
         raise NonDeterminismError(
             "History has ids of two formats. The function was rolled back to release 0.1 during this execution, "
             "which then ran its finished steps again. Check their effects, and start a new execution."

@@ -130,6 +130,14 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
         self._workflow.append(handle)
         self.poke()
 
+    def would_go_idle(self) -> bool:
+        """Whether workflow code would have nothing to run if the running task waited now."""
+        scopes, task = self.cancel_scopes, asyncio.current_task(self)
+        if self._workflow or scopes.resting or scopes.swept or self._anyio_threads:
+            return False
+        # An eager task goes back to its creator, and one that has cancelled itself is woken at once.
+        return not self.foreign_tasks.possible and not getattr(task, "_must_cancel", True)
+
     def has_work_due(self) -> bool:
         return bool(self._ready) or (bool(self._scheduled) and self._scheduled[0].when() <= self._host.monotonic())
 
@@ -319,6 +327,11 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
                 waited: Iterable[asyncio.Future[Any]] = frame.f_locals["fs"]
                 self.foreign_tasks.check_wait(list(waited), scope)
         return asyncio.Future(loop=self)
+
+    def is_running(self) -> bool:
+        if self.workflow_thread is not None:  # an eager task asks this before it starts, and gives no other sign
+            self.foreign_tasks.possible = True
+        return super().is_running()
 
     def get_debug(self) -> bool:
         # Every new future asks this, and it is the only sign that anyio gives before it hands a job to a thread.

@@ -68,6 +68,7 @@ class Operation:
     settled = False
     cancelled = False
     ignored_cancellation = False
+    _callers_token: CancellationToken | None = None
     _wire_name: str | None = None
     _busy = 0
     _announced = False
@@ -88,7 +89,8 @@ class Operation:
         self.subtype = subtype
         self.name = call.name
         self.token = scope.token
-        self._callers_token = call.token
+        if call.token is not None:
+            self._callers_token = call.token
         invocation.claims.claim(self, call.fingerprint)
 
     def __str__(self) -> str:
@@ -137,7 +139,10 @@ class Operation:
         self.request()
         self.frame.engage()
         try:
-            await self.settlement()
+            settled = self.settlement()
+            if self._completed:
+                self.invocation.scheduler.deliver_if_next(self)
+            await settled
         except asyncio.CancelledError:
             self.withdraw()
             raise
@@ -160,7 +165,8 @@ class Operation:
             return  # it never settles, and the teardown cancels whoever waits
         if (scope := current_scope()) is None:
             scope = require_scope(invocation, f"The await of the {self}")
-        scope.acting()  # an eager task is about to wait for the first time
+        if invocation.loop.foreign_tasks.possible:
+            scope.acting()  # an eager task is about to wait for the first time
         if self.frame.ended:
             raise invocation.fault(
                 NonDeterminismError(
@@ -171,7 +177,7 @@ class Operation:
         if self._callers_token is not None:
             self.link = invocation.link(self, self._callers_token)
             self.token = self.link.token
-        if self.record is not None:
+        if self.record is not None and invocation.timers.unanchored:
             invocation.timers.anchor(self.record.start_ms)
         self.frame.operations[self] = None
         if invocation.observers is not None and self.observed:

@@ -81,7 +81,7 @@ class DeliveryOrder:
         return record_id
 
     def is_postponed(self, operation: Operation) -> bool:
-        return bool(self._postponed) and operation.rank == SERVICE and self.record_id(operation) in self._postponed
+        return bool(self._postponed) and self.record_id(operation) in self._postponed
 
     def move_last(self, operation: Operation, end_ms: int) -> tuple[Key, str]:
         """A key after everything delivered, and the payload of the order record that fixes it."""

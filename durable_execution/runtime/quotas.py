@@ -68,7 +68,7 @@ def _usage(records: Iterable[Record]) -> tuple[int, int]:
         attempts = record.attempts
         if attempts < 2 and record.status == SUCCEEDED:  # nearly every record
             operations += 1
-            size += utf8_size(record.result)
+            size += len(result) if (result := record.result).isascii() else utf8_size(result)
             continue
         # A retry counts from the moment that it is scheduled.
         operations += max(attempts + (record.status not in OUTCOMES), 1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .diagnosis import RefusalStreak
 from .notes import write_note
-from .ordering import ORDER_SUBTYPE, DeliveryOrder, Key
+from .ordering import ORDER_SUBTYPE, SERVICE, DeliveryOrder, Key
 from .overdue import OverdueTimers
 from .scope import sort_key
 
@@ -45,7 +45,7 @@ class Scheduler:
 
     def complete(self, operation: Operation, end_ms: int, *, live: bool) -> None:
         """Queues an outcome that history holds. `live` means that it arrived after the operation was requested."""
-        if self.order.is_postponed(operation):
+        if operation.rank == SERVICE and self.order.is_postponed(operation):
             self.when_live(partial(self._place_postponed, operation, end_ms))
             return
         key = self.order.key(operation, end_ms)
@@ -106,11 +106,18 @@ class Scheduler:
             self._fresh.popleft()()
         return True
 
+    def deliver_if_next(self, operation: Operation) -> None:
+        """Spares a replayed operation its trip through the loop, where `act` would deliver it before anything ran."""
+        if self._holds or self._unrecorded or self._after_cancellations or self.overdue.expiries:
+            return
+        if self._completed and self._completed[0][2] is operation and self._loop.would_go_idle():
+            self._deliver(operation, heapq.heappop(self._completed)[0])
+
     def _deliver(self, operation: Operation, key: Key) -> None:
         self.order.note(operation, key)
         self.now_ms = key[0]
-        if self._claims.id_format > 1:
-            operation.frame.now_ms()  # operations with keys may be asked for in any order, and the latest must count
+        if operation.frame.keys is not None:  # keys may be asked for in any order, and the latest time must count
+            operation.frame.now_ms()
         self._loop.spins = 0
         if self.replaying and operation.is_news():
             self.replaying = False

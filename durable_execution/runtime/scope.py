@@ -98,8 +98,9 @@ class Scope:
     def acting(self) -> Scope:
         """This scope, unless the running task only inherited it, as one that `asyncio.Task(...)` made does."""
         loop = self.invocation.loop
-        task = current_task(loop)
-        return self if task is None or hasattr(task, "workflow_scope") else loop.foreign_tasks.adopt(task, self)
+        if not loop.foreign_tasks.possible or (task := current_task(loop)) is None or hasattr(task, "workflow_scope"):
+            return self
+        return loop.foreign_tasks.adopt(task, self)
 
 
 Position = tuple[Scope, int, Any, str]
@@ -128,7 +129,7 @@ def require_scope(invocation: Invocation, call: str, *, keyed: bool = False) -> 
     if scope is not None and scope.invocation is invocation:
         # Once the invocation is ending, an error here would spin a loop that catches everything and calls again.
         if scope.fixed or keyed or invocation.termination.reason is not None:
-            return scope.acting()
+            return scope.acting() if invocation.loop.foreign_tasks.possible else scope
         # as_completed() starts bare coroutines in memory-address order, so they could swap ids on replay.
         message = (
             f"{call} is in a task that has no fixed position in the workflow. "

@@ -177,6 +177,8 @@ class ForeignTasks:
 
     def __init__(self) -> None:
         self.scopes: dict[asyncio.Task[Any], Scope] = {}
+        self.possible = False
+        """Whether one may be running, which most workflows need never pay to find out."""
 
     def adopt(self, task: asyncio.Task[Any], parent: Scope) -> Scope:
         if (scope := self.scopes.get(task)) is None:
@@ -184,7 +186,7 @@ class ForeignTasks:
             shares = parent.invocation.claims.id_format == 1
             package = package_label(None, "")
             scope = parent if shares else parent.for_task(task_label(task.get_coro(), package), fixed=True)
-            self.scopes[task] = scope
+            self.scopes[task], self.possible = scope, True
             context = _context_for(scope, None)
             _enter_blocks(task, scope, context)
             task.add_done_callback(self.scopes.pop, context=context)

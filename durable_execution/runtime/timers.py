@@ -40,7 +40,7 @@ class Timers:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self.running: dict[Timer, asyncio.TimerHandle] = {}
-        self._unanchored: list[Timer] = []
+        self.unanchored: list[Timer] = []
         self._short_ones: Counter[Place] = Counter()
 
     def set(
@@ -61,7 +61,7 @@ class Timers:
             timer.place = place_of(caller)
             timer.request()
             if timer.record is None and invocation.scheduler.replaying:
-                self._unanchored.append(timer)
+                self.unanchored.append(timer)
         return handle
 
     def _delay_ms(self, scope: Scope, when: float) -> int:
@@ -90,8 +90,8 @@ class Timers:
 
         Without this, a crash would give each of them its full duration again.
         """
-        while self._unanchored:
-            timer = self._unanchored.pop()
+        while self.unanchored:
+            timer = self.unanchored.pop()
             timer.set_ms = min(timer.set_ms, max(start_ms, timer.asked_ms))
 
     def any_imminent(self) -> bool:

@@ -35,7 +35,7 @@ def dump(tree: Any) -> str:
 
 def parse(text: str) -> Any:
     try:
-        if text[:1].isspace() or text[-1:].isspace():
+        if text[:1].isspace():
             return _decoder.decode(text)
         tree, end = _decoder.raw_decode(text)  # spares two searches for white space
         return tree if end == len(text) else _decoder.decode(text)

@@ -180,7 +180,7 @@ class FunctionCall(Sandbox, GuardedHost):
         send = partial(self._world.service.checkpoint, execution_arn, decoded, request_bytes=len(request))
         for interceptor in self.platform.interceptors:
             send = partial(interceptor, decoded, send)
-        return _over_the_wire(send())
+        return send()  # the service makes each reply anew, of nothing but JSON values
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
         return _over_the_wire(self._world.service.get_state(execution_arn, checkpoint_token, marker, PAGE_ITEMS))

@@ -43,13 +43,14 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
         self._world = world
         self._sandbox = sandbox
         self._loop = loop
+        self._watched = self.get_map()
         self._sleepers: set[threading.Event] = set()
         self._real_sleep = blocking_sleep.get()
         if not world.clock.real:
             blocking_sleep.set(self._sleep)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout == 0 and len(self.get_map()) == 1:  # the loop's own pipe, which only serves to wake it
+        if timeout == 0 and len(self._watched) == 1:  # the loop's own pipe, which only serves to wake it
             return []
         events = super().select(0)
         if events or timeout == 0:
@@ -70,7 +71,7 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
             sleeper.set()
 
     def _awaits_real_work(self) -> bool:
-        if len(self.get_map()) > 1 or self._loop.thread_jobs > len(self._sleepers):  # one is the loop's own pipe
+        if len(self._watched) > 1 or self._loop.thread_jobs > len(self._sleepers):  # one is the loop's own pipe
             return True
         ours = (SandboxThread, BodyThread, type(threading.main_thread()))
         if all(isinstance(thread, ours) for thread in threading.enumerate()):

@@ -10,9 +10,10 @@ import atexit
 import sys
 import threading
 from collections.abc import Callable, Container
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from ...context import DurableContext
 from ...errors import DeterminismWarning
 from ...runtime.host import Host
 from ...runtime.scope import current_scope
@@ -103,6 +104,8 @@ def _on_start(code: CodeType, _offset: int) -> object:
 
 
 def _on_call(code: CodeType, offset: int, function: object, first_argument: object) -> object:
+    if type(function) is FunctionType and function.__module__ == DurableContext.__module__:
+        return _monitoring.DISABLE  # as in `ctx.step(...)`, which calls nothing else another time
     if message := hazards.of_native_call(function, first_argument, code, offset):
         _warn_of_call(message, sys._getframe(1))
     elif current_scope() is None:

@@ -8,7 +8,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ...errors import DeterminismWarning
+from ...runtime.callers import NOWHERE
 from . import blame
+
+_SDK_FRAMES = 4
+"""This module's, the host's, the invocation's and the durable call's. Skipping them unseen is quicker."""
 
 
 class _Awaitable:
@@ -35,7 +39,8 @@ class Unawaited:
         self._ended = False
 
     def add(self, coroutine: Coroutine[Any, Any, Any], call: str) -> None:
-        self._new.append(_Awaitable(coroutine, call, blame.innermost_place(sys._getframe(1)) or ("<workflow>", 0)))
+        place = blame.innermost_place(sys._getframe(_SDK_FRAMES))
+        self._new.append(_Awaitable(coroutine, call, place or NOWHERE))
 
     def check_new(self) -> None:
         """Call when workflow code is idle, so that a strict run fails before its next step starts."""

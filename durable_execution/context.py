@@ -100,8 +100,9 @@ class DurableContext:
     All take `name=`, which a replay must repeat, and `token=`. If that token or an enclosing context's fires, the
     operation raises `OperationCanceledError`, records no failure and is not retried.
 
-    All take `key=` too: text that finds the operation's record in place of its position, so that the order of the
-    calls no longer matters. Using a key twice in one context raises `ValueError`.
+    All take `key=` too: text that finds the operation's record in place of its position. A replay may then make
+    the recorded calls in any order and from any task, so long as it makes them all before it waits for a new one. Using
+    a key twice in one context raises `ValueError`.
     """
 
     def __init__(self, invocation: Invocation, operation: Operation | None, token: CancellationToken) -> None:

@@ -2,38 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import sys
+import zlib
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import lru_cache, partial
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, cast
 
-from ..runtime.ids import UNORDERED, Fingerprint, short_digest
+from ..runtime.ids import FIXED, UNORDERED, Fingerprint, short_digest
 from ..serialization import records
 
 _VALUES = 64
 """How many values of each argument are looked at. The first ones tell most calls apart, and a replay pays for each."""
-_CHARACTERS = 256
+_SHORT = 64
+_CHARACTERS = 16_384
 """How much is looked at, at each end of a text."""
 _UNKNOWN = "?"
 _NUMBERS = frozenset({type(None), bool, int, float})
-_BY_TEXT = frozenset({("uuid", "UUID"), ("decimal", "Decimal")})
+_BY_TEXT = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
+"""The modules of values that equal text stands for. They are not imported, as that would slow a cold start."""
 _MAPPINGS = frozenset({dict, OrderedDict, Counter, defaultdict})
 _EMPTY_FACTORIES = (list, dict, set, tuple, frozenset)
 
 
 def fingerprint(body: Any, args: Sequence[Any], *, callers_depth: int = 1) -> Fingerprint:
-    """`callers_depth` counts the frames above the one that calls this, up to the one that may have defined the body."""
-    captured = ""
-    if type(body) is not FunctionType:
-        args = _bound(body, args)
-    elif body.__closure__ or body.__defaults__:
-        captured = _digest(_captured(body, sys._getframe(callers_depth + 1).f_code))
-    return _digest(args), captured
+    """A digest of the arguments, and one of the call's subject: the texts among them and in what the body captured.
+
+    The second shows a swap when something else, such as an index or a `ctx.uuid4()`, stays with the position.
+    `callers_depth` counts the frames above the one that calls this, up to the one that may have defined the body.
+    """
+    subject = []
+    if body is not None and (type(body) is not FunctionType or body.__closure__ or body.__defaults__):
+        body, args = _unwrapped(body, args)
+        captured = list(_captured(body, sys._getframe(callers_depth + 1).f_code))
+        subject = [value for value in captured if type(value) is str] or captured
+    if subject or len(args) > 1:
+        subject += [arg for arg in args if type(arg) is str]
+    return _digest(args), _digest(subject) if subject else ""
 
 
 def map_fingerprint(items: Iterable[Any]) -> Fingerprint:
@@ -43,22 +53,24 @@ def map_fingerprint(items: Iterable[Any]) -> Fingerprint:
 def parallel_fingerprint(branches: Iterable[tuple[str, Any, Sequence[Any]]]) -> Fingerprint:
     """From each branch's name, body and arguments.
 
-    A list, a dict or a set may be a cache or a log rather than data, so those have the second digest to themselves. Its
-    first half is of them in any order, which tells a swap from any other change.
+    A list, a dict or a set may be a cache or a log rather than data, and any edit can change what a body captures. So
+    those may change, but not from one branch to another.
     """
-    fixed, changeable = [], []
-    for name, body, given in branches:
-        args = _bound(body, given)
+    fixed, containers, changeable = [], [], []
+    caller = sys._getframe(2).f_code
+    for name, given_body, given_args in branches:
+        body, args = _unwrapped(given_body, given_args)
         fixed.append(f"{name!a}({','.join(spell(arg) for arg in args if not isinstance(arg, list | dict | set))})")
-        changeable.append(",".join(spell(arg) for arg in args if isinstance(arg, list | dict | set)))
-    unordered, ordered = short_digest(";".join(sorted(changeable))), short_digest(";".join(changeable))
-    return short_digest(";".join(fixed)), unordered[:UNORDERED] + ordered[UNORDERED:]
+        containers.append(",".join(spell(arg) for arg in args if isinstance(arg, list | dict | set)))
+        changeable.append(",".join([containers[-1], *map(spell, _captured(body, caller))]))
+    parts = [short_digest(";".join(each)) for each in (fixed, containers, sorted(changeable), changeable)]
+    return parts[0][FIXED] + parts[1][FIXED.stop :], parts[2][UNORDERED] + parts[3][UNORDERED.stop :]
 
 
-def _bound(body: Any, args: Sequence[Any]) -> Sequence[Any]:
+def _unwrapped(body: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
     while isinstance(body, partial):
         args, body = (*body.args, *args, *(body.keywords[name] for name in sorted(body.keywords))), body.func
-    return args
+    return body, args
 
 
 def _digest(values: Iterable[Any]) -> str:
@@ -71,7 +83,7 @@ def _digest(values: Iterable[Any]) -> str:
 
 def spell(value: Any) -> str:
     """Text that is the same for equal values in any process. What has no such form is spelled "?"."""
-    if type(value) is str and len(value) <= _CHARACTERS:
+    if type(value) is str and len(value) <= _SHORT:
         return ascii(value)
     try:
         return _Speller().spell(value)
@@ -89,9 +101,10 @@ class _Speller:
         self._left -= 1
         cls = type(value)
         if cls is str or cls is bytes:
-            if len(value) > 2 * _CHARACTERS:
-                return f"{value[:_CHARACTERS]!a}{len(value)}{value[-_CHARACTERS:]!a}"
-            return ascii(value)
+            if len(value) <= _SHORT:
+                return ascii(value)
+            ends = value if len(value) <= 2 * _CHARACTERS else value[:_CHARACTERS] + value[-_CHARACTERS:]
+            return f"{len(value)}#{zlib.crc32(ends if cls is bytes else ends.encode('utf-8', 'surrogatepass'))}"
         if cls in _NUMBERS:
             return hex(value) if cls is int else repr(value)
         if cls is list or isinstance(value, tuple):
@@ -104,7 +117,7 @@ class _Speller:
             return ascii(value.name)
         if isinstance(value, date | time):
             return value.isoformat()
-        if cls is timedelta or (cls.__module__, cls.__name__) in _BY_TEXT:
+        if cls is timedelta or (cls.__module__.partition(".")[0] in _BY_TEXT and _is_value(value)):
             return str(value)
         if records.is_model(cls) or records.is_dataclass(cls):
             return self._record(value)
@@ -157,35 +170,36 @@ def _comparable_fields(cls: Any) -> list[tuple[str, Any]]:
     return sorted(plain + empty, key=lambda field: field[0])
 
 
-def _is_text(value: Any) -> bool:
-    """What cannot change and is no number: these are what a set puts in another order in each process."""
-    return isinstance(value, str | bytes | Enum | date) or (type(value).__module__, type(value).__name__) in _BY_TEXT
+def _is_value(value: Any) -> bool:
+    """Whether it hashes by what it holds. Such a thing does not change, and a set of them has no fixed order."""
+    hashing: object = type(value).__hash__
+    return hashing is not None and hashing is not object.__hash__ and type(value) not in _NUMBERS
 
 
-def _captured(body: Callable[..., Any], caller: CodeType) -> Iterator[Any]:
-    """For a body that the caller defines, the caller's variables that it uses, as in `lambda step, token: pay(who)`."""
-    if (cells := _callers_cells(body.__code__, caller)) is not None:
-        yield from filter(_is_text, body.__defaults__ or ())
-        for index in cells:
-            try:
-                value = body.__closure__[index].cell_contents  # type: ignore[index]
-            except ValueError:  # not assigned yet
-                continue
-            if _is_text(value):
-                yield value
+def _captured(body: Any, caller: CodeType) -> Iterator[Any]:
+    """The values that a body holds on to, as in `lambda step, token: pay(who)` or `customer.pay`."""
+    if type(body) is not FunctionType:
+        return filter(_is_value, [body.__self__ if isinstance(body, MethodType) else body])
+    held = list(body.__defaults__ or ())
+    for index in _steady_cells(body.__code__, caller):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            held.append(body.__closure__[index].cell_contents)  # type: ignore[index]
+    return filter(_is_value, held)
 
 
 @lru_cache(1024)
-def _callers_cells(body: CodeType, caller: CodeType) -> list[int] | None:
-    if body not in caller.co_consts:
-        return None
-    own = set(caller.co_cellvars) - set(_assigned_within(caller))
-    return [index for index, name in enumerate(body.co_freevars) if name in own]
+def _steady_cells(body: CodeType, caller: CodeType) -> list[int]:
+    """Leaves out the variables that the body, or a function beside it, assigns. A replay may skip those functions."""
+    assigned = {*_assigned_in(body), *(name for inner in _inner_code(caller) for name in _assigned_in(inner))}
+    return [index for index, name in enumerate(body.co_freevars) if name not in assigned]
 
 
-def _assigned_within(code: CodeType) -> Iterator[str]:
-    """The variables that inner functions assign. A replay may skip those functions."""
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from (each.argval for each in dis.get_instructions(inner) if each.opname == "STORE_DEREF")
-            yield from _assigned_within(inner)
+def _assigned_in(code: CodeType) -> Iterator[str]:
+    stored = (each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF")
+    yield from (name for name in stored if name in code.co_freevars)
+    for inner in _inner_code(code):
+        yield from _assigned_in(inner)
+
+
+def _inner_code(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]

@@ -28,7 +28,7 @@ class Saga:
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
-        self._undo_steps: list[Callable[[Scope], Coroutine[Any, Any, Any]]] = []
+        self._undo_steps: list[tuple[Callable[[Scope], Coroutine[Any, Any, Any]], str | None]] = []
         self._scope: Scope | None = None
         self._open = False
 
@@ -56,20 +56,21 @@ class Saga:
                 "saga.on_failure() was called in a child context, which a replay may skip, and the undo step with it. "
                 "Add it before starting that context, or give the context a saga of its own."
             )
-        self._undo_steps.append(
-            plan_step(
-                self._invocation,
-                call,
-                body,
-                args,
-                name=name,
-                key=key,
-                retry=retry,
-                timeout=timeout,
-                at_most_once=at_most_once,
-                serializer=NoResult(),
-            )
+        undo_step = plan_step(
+            self._invocation,
+            call,
+            body,
+            args,
+            name=name,
+            key=key,
+            retry=retry,
+            timeout=timeout,
+            at_most_once=at_most_once,
+            serializer=NoResult(),
         )
+        if key is not None:
+            scope.take_key(key)  # now, as a clash that showed only after a failure would cost the undoing
+        self._undo_steps.append((undo_step, key))
 
     async def __aenter__(self) -> Self:
         if self._scope is not None:
@@ -126,9 +127,12 @@ class Saga:
         await stopped
         self._open = False
         failures = []
-        for undo_step in reversed(self._undo_steps):
+        for undo_step, key in reversed(self._undo_steps):
+            scope = require_scope(self._invocation, "An undo step")
+            if key is not None and scope.frame.keys is not None:
+                scope.frame.keys.discard(key)
             try:
-                await undo_step(require_scope(self._invocation, "An undo step"))
+                await undo_step(scope)
             except Exception as failure:
                 # The task that this is raised in may be one that nothing awaits any more.
                 ExecutionLogger(self._invocation, muted_on_replay=True).error("An undo step failed.", exc_info=failure)

@@ -15,6 +15,7 @@ from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED
 from ..retry import RetryPolicy
 from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
+from ..runtime.ids import Fingerprint
 from ..runtime.invocation import Invocation
 from ..runtime.log import ExecutionLogger
 from ..runtime.operation import Call, Operation
@@ -86,7 +87,14 @@ class AttemptedOperation(StoredOperation):
 
     def run_attempt(self, before: tuple[Any, ...], after: tuple[Any, ...]) -> None:
         self._attempt = attempt = Attempt(self, self.invocation.host.body_for(self, self.body), self._conclude)
+        if self.invocation.claims.suspects_a_swap:
+            given = fingerprint(None, after)
+            attempt.if_finished.append(lambda: self._check_arguments(after, given))
         attempt.start((*before, StepContext(self, self.attempt_number), attempt.token, *after), self._callers_context)
+
+    def _check_arguments(self, args: tuple[Any, ...], given: Fingerprint) -> None:
+        if fingerprint(None, args) != given:
+            self.invocation.claims.excuse_changes()
 
     def _conclude(self, ending: Ending) -> None:
         self._attempt = None

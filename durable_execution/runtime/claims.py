@@ -22,8 +22,8 @@ _OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "P
 _BATCHES = {"Map": "items", "Parallel": "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
 _FIX = (
-    "Move anything that can vary into a step, give the operation a key=, and let running executions finish on the "
-    "version that they started on."
+    "Move anything that can vary into a step, sort any set that the calls follow, and let running executions finish "
+    "on the version that they started on."
 )
 
 _Signature = tuple[int, str, str | None, str]
@@ -107,9 +107,11 @@ class Claims:
 
     def _on_other_arguments(self, operation: Operation, asked: Fingerprint, stored: Fingerprint) -> None:
         if operation.subtype in _BATCHES:  # its results are paired with the items by their index alone
-            if asked[0] != stored[0] or asked[1][: ids.UNORDERED] == stored[1][: ids.UNORDERED]:
+            reordered = asked[1] != stored[1] and asked[1][ids.UNORDERED] == stored[1][ids.UNORDERED]
+            if reordered or asked[0][ids.FIXED] != stored[0][ids.FIXED]:
                 raise self.other_items(operation)
-            self._warn_of_arguments(operation)
+            if asked[0] != stored[0]:
+                self._warn_of_arguments(operation)
             return
         for signature in _signatures(operation, stored, asked):
             if signature in self._unmatched:
@@ -117,8 +119,23 @@ class Claims:
             self._displaced.add(signature)
         if operation.subtype != TIMER_SUBTYPE:  # libraries draw delays at random, and two may be equal by chance
             self._on_unmatched(operation, asked, stored)
-        if asked[0] != stored[0]:  # what a body captures changes with any edit to it, so that is worth no warning
+        if asked[0] != stored[0]:
             self._warn_of_arguments(operation)
+        elif asked[1] and stored[1] and operation.subtype != TIMER_SUBTYPE:
+            # Any edit to a body can change what it captures, so this must not fail a strict test.
+            self._invocation.log_once(
+                f"The body of the {operation} uses other values than when it first ran, and history's record of it "
+                "stands. Unless you changed them on purpose, they vary between replays.",
+                calling_place(),
+            )
+
+    @property
+    def suspects_a_swap(self) -> bool:
+        return bool(self._displaced)
+
+    def excuse_changes(self) -> None:
+        """A body has changed its own arguments. A replay skips that, which is why earlier calls had other ones."""
+        self._displaced = {signature for signature in self._displaced if signature[0]}  # no body can change a subject
 
     def _warn_of_arguments(self, operation: Operation) -> None:
         self._invocation.warn(
@@ -143,7 +160,7 @@ class Claims:
         return self._fault(
             f"The workflow asks for the {operation} with arguments that history has at another position, so results "
             "would go to the wrong calls. The calls come in another order than before: sort the set that they follow, "
-            "or give each a key=."
+            "or give each a key= and gather() them."
         )
 
     def other_items(self, batch: Operation) -> Exception:
@@ -169,8 +186,12 @@ class Claims:
         if record.subtype == CANCEL_REQUEST:  # a handler that is no longer cancellable leaves one behind
             return record.status in OUTCOMES
         if record.subtype == TIMER_SUBTYPE:  # if its package set no timer here this time, none can have been moved
-            package = "" if self.id_format == 1 else ids.read(record.id)[1][0]
-            return (record.parent_id, package) in self._timer_packages
+            package, setting = NO_FINGERPRINT if self.id_format == 1 else ids.read(record.id)[1]
+            if (record.parent_id, package) in self._timer_packages:
+                return True
+            # Unless it was moved to another package. A timer like it would have been handed over along with it.
+            twins = (each for each in self._new if setting and each.id.endswith(setting) and not each.settled)
+            return record.type == "WAIT" and any(twins)
         return record.subtype != ORDER_SUBTYPE
 
     def check(self) -> bool:

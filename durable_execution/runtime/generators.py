@@ -6,7 +6,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from .callers import find_caller
-from .tasks import start_task
+from .tasks import context_for, start_task
 
 if TYPE_CHECKING:
     from types import AsyncGeneratorType
@@ -56,4 +56,14 @@ class Generators:
             self._dropped.pop(generator, None)  # only now, as the task may be cancelled before it starts
             await generator.aclose()
 
-        start_task(close(), scope.aside(generator.__qualname__))
+        def closed(_: object) -> None:
+            scope.invocation.open_cleanups -= 1
+            for block in blocks:
+                block.unshield()
+
+        # The code that dropped it cannot await this, so its context does, as it would for a shield.
+        blocks = scope.blocks
+        for block in blocks:
+            block.shield()
+        scope.invocation.open_cleanups += 1
+        start_task(close(), scope.aside(generator.__qualname__)).add_done_callback(closed, context=context_for(scope))

@@ -1,6 +1,6 @@
 """The ids that history holds. Both formats are stored, so neither can ever change.
 
-In format 1 an id is its *stem*, the digest of a path. In format 2 it is `STEM-2-TURN[-ARGUMENTS[-CAPTURED]]`. Only the
+In format 1 an id is its *stem*, the digest of a path. In format 2 it is `STEM-2-TURN[-ARGUMENTS[-SUBJECT]]`. Only the
 stem says which operation it is. The rest is what was known of the operation when it was first written.
 """
 
@@ -15,14 +15,17 @@ from ..errors import NonDeterminismError
 from ..protocol.records import Record
 
 Fingerprint = tuple[str, str]
-"""Digests of a call's arguments and of what its body captured. Each is empty if there is nothing to compare."""
+"""Digests of a call's arguments and of its subject. Each is empty if there is nothing to compare."""
 
 NO_FINGERPRINT: Final[Fingerprint] = ("", "")
 STEM: Final = 32
 LAST_TURN: Final = 0xFFFFF
 """With two digests, a longer turn would not fit in an id's 64 characters."""
-UNORDERED: Final = 6
-"""How much of a parallel's second digest ignores the order of its branches."""
+# A batch's two digests are four shorter ones. Besides these, they are of its containers, and of all in its order.
+FIXED: Final = slice(6)
+"""In the first: what must never change."""
+UNORDERED: Final = slice(7)
+"""In the second: what may change, in any order of the branches."""
 
 _MARK: Final = "-2-"
 _SHORT: Final = blake2b(digest_size=6)

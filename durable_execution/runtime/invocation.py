@@ -72,7 +72,7 @@ class Invocation:
         self.outside_links: set[Link] = set()
         """Those that listen to a token from outside, which may live on and must not keep the invocation in memory."""
         self.open_cleanups = 0
-        """How many sagas and shields workflow code is inside."""
+        """How many sagas and shields workflow code is inside, and how many of its generators are closing."""
         self._ignored_cancellations = 0
         self._warned: set[object] = set()
         self.loop = WorkflowLoop(host, self)
@@ -270,14 +270,18 @@ class Invocation:
             self._warned.add(what)
             self.log.warning("Workflow code uses %s, which is not durable and runs on every replay. Use a step.", what)
 
-    def warn(self, message: str, place: Place, *, on_replay: bool = True) -> None:
-        """Gives a `DeterminismWarning` and a log line, once in an invocation for each line of code."""
-        if (place, message) not in self._warned and (on_replay or not self.scheduler.replaying or not self.host.writes):
-            self._warned.add((place, message))
+    def warn(self, message: str, place: Place) -> None:
+        """Gives a log line and a `DeterminismWarning`."""
+        if self.log_once(message, place):
             file, line = place
-            warning = DeterminismWarning(f"{file}:{line}: {message}", file=file, line=line)
-            self.log.warning("%s", warning)
-            self.host.warn(warning)
+            self.host.warn(DeterminismWarning(f"{file}:{line}: {message}", file=file, line=line))
+
+    def log_once(self, message: str, place: Place) -> bool:
+        """Returns whether this invocation had yet to say it of that line."""
+        if is_new := (place, message) not in self._warned:
+            self._warned.add((place, message))
+            self.log.warning("%s:%d: %s", *place, message)
+        return is_new
 
     # What the loop uses.
 

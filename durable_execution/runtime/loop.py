@@ -246,9 +246,8 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
         return handle
 
     def _held_for(self, subject: object) -> list[asyncio.Handle] | None:
-        return (
-            self.held_wake_ups.get(subject) if isinstance(subject, asyncio.Future) and not subject.cancelled() else None
-        )
+        has_ended = isinstance(subject, asyncio.Future) and subject.done() and not subject.cancelled()
+        return self.held_wake_ups.get(subject) if has_ended else None  # type: ignore[call-overload]
 
     def _place_foreign_task(self, task: asyncio.Task[Any], context: Context, *, is_new: bool) -> Scope | None:
         """A task that was made by `asyncio.Task(...)` or by a factory is first seen when it is scheduled."""

@@ -122,7 +122,7 @@ def create_workflow_task(
 
 def _start_by_factory(factory: Any, coroutine: Any, scope: Scope, options: dict[str, Any]) -> asyncio.Task[Any]:
     loop = scope.invocation.loop
-    context, name = _context_for(scope, options.pop("context", None)), options.pop("name", None)
+    context, name = context_for(scope, options.pop("context", None)), options.pop("name", None)
     task: asyncio.Task[Any] = context.run(factory, loop, coroutine, **options)
     if name is not None:
         task.set_name(name)
@@ -139,13 +139,13 @@ def start_task(
     context: Context | None = None,
     **options: Any,
 ) -> WorkflowTask:
-    context = _context_for(scope, context)
+    context = context_for(scope, context)
     task = WorkflowTask(coroutine, scope, package, loop=scope.invocation.loop, context=context, **options)
     _enter_blocks(task, scope, context)
     return task
 
 
-def _context_for(scope: Scope, given: Context | None) -> Context:
+def context_for(scope: Scope, given: Context | None = None) -> Context:
     context = copy_context() if given is None else given.copy()
     context.run(SCOPE.set, scope)
     return context
@@ -187,7 +187,7 @@ class ForeignTasks:
             package = package_label(None, "")
             scope = parent if shares else parent.for_task(task_label(task.get_coro(), package), fixed=True)
             self.scopes[task], self.possible = scope, True
-            context = _context_for(scope, None)
+            context = context_for(scope)
             _enter_blocks(task, scope, context)
             task.add_done_callback(self.scopes.pop, context=context)
         return scope

@@ -76,13 +76,13 @@ class Timers:
         """Call with each timer that fires. A library that polls can use up an execution's operations."""
         if timer.delay_ms < _SHORT_MS:
             self._short_ones[timer.place] += 1
-            if self._short_ones[timer.place] == _MANY_SHORT_TIMERS:
+            said_before = self._invocation.scheduler.replaying and self._invocation.host.writes
+            if self._short_ones[timer.place] == _MANY_SHORT_TIMERS and not said_before:
                 self._invocation.warn(
                     f"This line has written {_MANY_SHORT_TIMERS} timers of under a second, and each is an operation "
                     "that is billed and replayed. Await the task or an Event in place of polling it, use "
                     "ctx.wait_for_condition(), or move the loop into a step.",
                     timer.place,
-                    on_replay=False,
                 )
 
     def anchor(self, start_ms: int) -> None:
@@ -113,7 +113,7 @@ class Timer(Operation):
 
     def __init__(self, scope: Scope, package: str, delay_ms: int, handle: asyncio.TimerHandle) -> None:
         # Its id names the package, so that a replay can tell whose timer it has not set, and says when it is for.
-        setting = f"{scope.frame.path} {package} {scope.invocation.workflow_time(scope):.3f} {delay_ms}"
+        setting = f"{scope.frame.path} {scope.invocation.workflow_time(scope):.3f} {delay_ms}"
         call = Call(scope, fingerprint=(short_digest(package), short_digest(setting)))
         super().__init__(call, TIMER_SUBTYPE, scope.take(TIMER, package))
         self.rank = SERVICE if self.record is not None and self.record.type == "WAIT" else OURS

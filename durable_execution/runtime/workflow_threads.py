@@ -47,7 +47,9 @@ class WorkflowThreads:
         self._invocation.warn_not_durable("a thread")
         self.running += 1
         loop.thread_jobs += 1
-        loop.held_wake_ups[job] = []
+        in_order = self._invocation.claims.id_format > 1  # format 1 has always had results as they came
+        if in_order:
+            loop.held_wake_ups[job] = []
         self._invocation.scheduler.hold(job)
         limit = loop.after(_HOLD_SECONDS, partial(self._release, job))
 
@@ -55,6 +57,8 @@ class WorkflowThreads:
             self.running -= 1
             loop.thread_jobs -= 1
             limit.cancel()
+            if not in_order:
+                self._release(job)
             loop.poke()
 
         job.add_done_callback(done, context=loop.outside_context())

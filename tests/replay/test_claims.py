@@ -11,6 +11,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from functools import partial
+from pathlib import Path
 from uuid import UUID, uuid4
 
 import anyio
@@ -21,6 +22,7 @@ from durable_execution import Branch, Completion, DeterminismWarning, durable_ex
 from durable_execution.testing import LocalRunner, explore, replay
 from tests.runtime.support import echo, edit_events
 
+from .neighbours import library
 from .support import Till, begin_on_format_1, changing, refusal
 
 each_depth = pytest.mark.parametrize("depth", [0, 2])
@@ -110,6 +112,12 @@ async def test_a_sleep_that_moves_into_a_task_does_not_start_again(id_format):
         await asyncio.create_task(asyncio.sleep(3600))
 
     assert "History has the unnamed timer" in refusal(await changing(lambda ctx: asyncio.sleep(3600), moved))
+
+
+async def test_a_sleep_that_moves_to_another_package_does_not_start_again():
+    assert "History has the unnamed timer" in refusal(
+        await changing(lambda ctx: asyncio.sleep(3600), lambda ctx: library.flush(3600))
+    )
 
 
 async def test_a_timer_that_only_a_cold_process_sets_is_no_error():
@@ -219,6 +227,7 @@ async def undo_in_turn(ctx, who):
 CALLS = {
     "step": lambda ctx, who: ctx.step(give, who),
     "partial": lambda ctx, who: ctx.step(partial(give, who), result_type=object, serializer=Nothing()),
+    "with a uuid": lambda ctx, who: ctx.step(give, who, ctx.uuid4()),
     "child": lambda ctx, who: ctx.run_in_child_context(give, who),
     "condition": lambda ctx, who: ctx.wait_for_condition(give, who),
     "invoke": lambda ctx, who: ctx.invoke("echo", who),
@@ -227,8 +236,23 @@ CALLS = {
 CAPTURING = {
     "closure": lambda ctx, who: ctx.step(lambda step, token: who),
     "default": lambda ctx, given: ctx.step(lambda step, token, who=given: who),
+    "factory": lambda ctx, who: ctx.step(paying(who)),
+    "method": lambda ctx, who: ctx.step(Customer(who).pay),
+    "frozen dataclass": lambda ctx, who: ctx.step(paying(Customer(who))),
     "child's closure": lambda ctx, who: ctx.run_in_child_context(lambda child, token: who),
 }
+
+
+def paying(who):
+    return lambda *_: str(who)
+
+
+@dataclass(frozen=True)
+class Customer:
+    name: str
+
+    def pay(self, step, token):
+        return self.name
 
 
 class Nothing:
@@ -272,8 +296,25 @@ async def test_a_changed_constant_is_a_warning_and_a_log_line(kind, capsys):
 
 
 @pytest.mark.parametrize("kind", CAPTURING)
-async def test_a_change_in_what_a_body_captures_is_quiet(kind):
+async def test_a_change_in_what_a_body_captures_is_only_a_log_line(kind, capsys):
     assert (await reordered(CAPTURING[kind], "ab", "xb")).status == "SUCCEEDED"
+    assert capsys.readouterr().out.count("uses other values than when it first ran") == 1
+
+
+async def test_a_cache_that_bodies_fill_is_not_taken_for_a_swap():
+    async def poll(step, token, cache):
+        cache["token"] = "t"
+
+    @durable_execution
+    async def handler(event, ctx):
+        cache = {}
+        for _ in range(3):
+            await ctx.step(poll, cache)
+            await ctx.step(poll, cache)
+            await ctx.wait(60)
+
+    with pytest.warns(DeterminismWarning, match="other arguments"):
+        assert (await LocalRunner(handler).run()).status == "SUCCEEDED"
 
 
 async def test_a_variable_that_bodies_assign_is_not_compared():
@@ -334,6 +375,8 @@ def step_with(value):
         (0.5, 0.25),
         (b"a", b"b"),
         ("x" * 9000 + "a", "x" * 9000 + "b"),
+        ("x" * 9000 + "a" + "x" * 9000, "x" * 9000 + "b" + "x" * 9000),
+        (Path("a"), Path("b")),
         ([1, 2], [2, 1]),
         ({"a": 1, "b": 2}, {"a": 2, "b": 1}),
         ({"a"}, {"b"}),
@@ -387,7 +430,8 @@ print(json.dumps([histories, [asyncio.run(replay(handler, history)).ok for histo
 def test_a_process_with_another_hash_seed_is_refused_unless_the_steps_have_keys():
     def in_a_process(seed, histories):
         command, environment = [sys.executable, "-c", SET_OF_NAMES], {**os.environ, "PYTHONHASHSEED": seed}
-        return json.loads(subprocess.check_output(command, input=json.dumps(histories), env=environment, text=True))
+        output = subprocess.check_output(command, input=json.dumps(histories), env=environment, text=True)
+        return json.loads(output.splitlines()[-1])
 
     histories, verdicts = in_a_process("1", None)
 
@@ -448,6 +492,8 @@ def side_by_side(*branches):
     [
         ((left, right), (right, left)),
         ((left, right), (left, right, right)),
+        (tuple(map(paying, "ab")), tuple(map(paying, "ba"))),
+        ([lambda c, t, who=who: who for who in "ab"], [lambda c, t, who=who: who for who in "ba"]),
         ((Branch(left, "a"), Branch(left, "b")), (Branch(left, "a"), Branch(left, "c"))),
         ((Branch(left, ["a"]), Branch(left, ["b"])), (Branch(left, ["b"]), Branch(left, ["a"]))),
     ],

@@ -371,13 +371,13 @@ async def test_keys_make_bare_coroutines_safe_in_as_completed():
     assert (await changing(work, work)).result == [1, 2, 3]
 
 
-async def test_an_undo_step_takes_a_key():
+async def test_an_undo_step_holds_its_key_from_when_it_is_added():
     async def workflow(event, ctx):
-        await ctx.step(echo, 0, key="refund")
         async with ctx.saga() as saga:
-            saga.on_failure(echo, 0, key="refund")
-            raise LookupError
+            saga.on_failure(echo, "refunded", name="refund", key="order-7")
+            await ctx.step(echo, "charged", name="charge", key="order-7")
 
     execution = await run(workflow)
 
-    assert [type(error) for error in execution.error.exception.exceptions] == [LookupError, ValueError]
+    assert execution.error.type == "ValueError"
+    assert [(operation.name, operation.status) for operation in execution.operations] == [("refund", "SUCCEEDED")]

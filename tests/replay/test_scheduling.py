@@ -7,7 +7,7 @@ import gc
 import inspect
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -173,6 +173,27 @@ async def test_a_generator_left_by_break_cleans_up_at_once_and_durably():
     assert (await decision(decide), released) == (["closing"], [1])
 
 
+@pytest.mark.parametrize("in_a_child", [False, True])
+async def test_a_context_that_ends_at_once_waits_for_its_generators_cleanup(in_a_child):
+    async def first_page(ctx, *_):
+        async def pages():
+            try:
+                yield 1
+            finally:
+                await ctx.step(echo, None, 1, name="unlock")
+
+        async for page in pages():
+            return page
+        return None
+
+    async def workflow(event, ctx):
+        return await (ctx.run_in_child_context(first_page) if in_a_child else first_page(ctx))
+
+    execution = await run(workflow)
+
+    assert (execution.result, execution.operation("unlock").status) == (1, "SUCCEEDED")
+
+
 @pytest.mark.parametrize("collected_in", [0, 1, 2])
 async def test_a_generator_in_a_cycle_is_closed_as_its_invocation_ends(collected_in):
     closed = []
@@ -240,6 +261,30 @@ async def test_threads_give_their_results_in_the_order_in_which_they_began(to_th
         return seen
 
     assert await decision(decide) == ["first", "second"]
+
+
+async def test_a_job_that_has_ended_before_it_is_awaited_holds_nothing_up():
+    class AtOnce(ThreadPoolExecutor):
+        def submit(self, function, *args):
+            (job := Future()).set_result(function(*args))
+            return job
+
+    async def workflow(event, ctx):
+        seen = []
+
+        async def job():
+            seen.append(await asyncio.get_running_loop().run_in_executor(AtOnce(), str, "job"))
+
+        async def other():
+            seen.append("other")
+
+        await asyncio.gather(job(), other())
+        return seen
+
+    execution = await run(workflow)
+
+    assert execution.result == ["other", "job"]
+    assert took(execution, 0, within=0.5)
 
 
 async def test_an_anyio_thread_beneath_a_generator_is_seen():

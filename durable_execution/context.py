@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -224,7 +224,7 @@ class DurableContext:
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
         child = ChildContext(
-            self._call(call, _name(name, body), token, key, fingerprint(body, args)),
+            self._call(call, _name(name, body), token, key, fingerprint(body, args), args),
             "RunInChildContext",
             _with_context(body, args),
             self._codec(body, result_type, serializer),
@@ -332,7 +332,7 @@ class DurableContext:
         call = "ctx.wait_for_callback()"
         blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
         answer = wait_for_callback(
-            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args)),
+            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args), args),
             Body(submitter, blocking, protected=True),
             args,
             answer_codec(result_type, serializer),
@@ -369,7 +369,7 @@ class DurableContext:
             check_policy(policy, "poll=", ("state", "attempt"))
         given = args if initial_state is None else (initial_state, *args)
         condition = Condition(
-            self._call(call, _name(name, check), token, key, fingerprint(check, given)),
+            self._call(call, _name(name, check), token, key, fingerprint(check, given), given),
             Body(check, blocking),
             args,
             self._codec(check, result_type, serializer),
@@ -457,7 +457,10 @@ class DurableContext:
             jobs.append(Job(label, _with_context(body, args), codec, branch._token))
             calls.append((label, body, args))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
-        batch = Batch(self._call(call, name, token, key, parallel_fingerprint(calls)), "Parallel", jobs, rules, whole)
+        given = [arg for _, _, args in calls for arg in args]
+        batch = Batch(
+            self._call(call, name, token, key, parallel_fingerprint(calls), given), "Parallel", jobs, rules, whole
+        )
         return self._invocation.hand_out(call, batch.result())
 
     @overload
@@ -548,9 +551,10 @@ class DurableContext:
         token: CancellationToken | None,
         key: str | None,
         given: Fingerprint = NO_FINGERPRINT,
+        args: Sequence[Any] = (),
     ) -> Call:
         check_common(name, token, key)
-        return Call(require_scope(self._invocation, call, keyed=key is not None), name, token, key, given)
+        return Call(require_scope(self._invocation, call, keyed=key is not None), name, token, key, given, args)
 
     def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
         return result_codec(body, result_type, serializer, self._invocation.options.serializer)

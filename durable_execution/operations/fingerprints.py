@@ -36,7 +36,7 @@ def fingerprint(body: Any, args: Sequence[Any], *, callers_depth: int = 1) -> Fi
     The second shows a swap when something else, such as an index or a `ctx.uuid4()`, stays with the position.
     `callers_depth` counts the frames above the one that calls this, up to the one that may have defined the body.
     """
-    subject = []
+    subject: list[Any] = []
     if body is not None and (type(body) is not FunctionType or body.__closure__ or body.__defaults__):
         body, args = _unwrapped(body, args)
         captured = list(_captured(body, sys._getframe(callers_depth + 1).f_code))

@@ -219,4 +219,6 @@ def plan_step(
     codec = result_codec(function, result_type, serializer, invocation.options.serializer)
     label, policy = body_name(function) if name is None else name, retry_policy(retry)
     given = fingerprint(function, args, callers_depth=2)
-    return lambda scope: Step(Call(scope, label, token, key, given), body, args, codec, policy, at_most_once).result()
+    return lambda scope: Step(
+        Call(scope, label, token, key, given, args), body, args, codec, policy, at_most_once
+    ).result()

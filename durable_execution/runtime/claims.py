@@ -10,14 +10,17 @@ from . import ids
 from .callers import calling_place
 from .diagnosis import where
 from .ids import NO_FINGERPRINT, Fingerprint
-from .operation import describe
+from .operation import ARGUMENTS_SUBTYPE, describe
 from .ordering import ORDER_SUBTYPE
+from .scope import digest
 
 if TYPE_CHECKING:
     from .invocation import Invocation
-    from .operation import Operation
+    from .operation import Call, Operation
 
 TIMER_SUBTYPE = "Timer"
+BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE)
+"""The records that are about another operation, and that workflow code never asks for."""
 _OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "ParallelBranch")
 _BATCHES = {"Map": "items", "Parallel": "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
@@ -44,6 +47,7 @@ class Claims:
         except NonDeterminismError as error:
             self.id_format, self.foreign = 1, error
         self._unclaimed = {record.id[: ids.STEM]: record for record in self._loaded}
+        self._has_corrections = any(record.subtype == ARGUMENTS_SUBTYPE for record in self._loaded)
         self.checked = not self._loaded
         self.made = 0
         """How many operations workflow code has made in this invocation."""
@@ -57,11 +61,11 @@ class Claims:
         self._unmatched: set[_Signature] = set()
         """Those of calls that found no record with their arguments."""
 
-    def claim(self, operation: Operation, fingerprint: Fingerprint) -> None:
+    def claim(self, operation: Operation, call: Call) -> None:
         """Gives the operation its id, its turn and its record."""
         self.made += 1
         operation.record = record = self._unclaimed.pop(operation.stem, None)
-        is_timer, stored = operation.subtype == TIMER_SUBTYPE, NO_FINGERPRINT
+        is_timer, fingerprint, stored = operation.subtype == TIMER_SUBTYPE, call.fingerprint, NO_FINGERPRINT
         if self.id_format == 1:
             operation.id, operation.turn, fingerprint = operation.stem, operation.sequence, NO_FINGERPRINT
         elif record is None:
@@ -87,8 +91,16 @@ class Claims:
                 self._new.append(operation)
             if self._displaced or not self.checked:
                 self._on_unmatched(operation, fingerprint, stored)
-        elif fingerprint != stored:
+            return
+        if self._has_corrections and (note := self._unclaimed.get(_correction_stem(operation))) is not None:
+            stored = ids.read(note.id)[1]
+        if fingerprint != stored and self._invocation.host.has_a_spy(call.args):
+            fingerprint = stored[0], stored[1] if operation.subtype in _BATCHES else fingerprint[1]
+        if fingerprint != stored:
             self._on_other_arguments(operation, fingerprint, stored)
+            if operation.has_body and record.status not in OUTCOMES and operation.subtype not in _BATCHES:
+                # Its outcome will be for these arguments, but its id names the others for good.
+                operation.correction = ids.compose(2, _correction_stem(operation), 0, fingerprint)
 
     def _next_turn(self, is_timer: bool) -> int:
         """The order of creation settles ties. It is stored, as a library's tasks and threads can change it on replay.
@@ -192,7 +204,7 @@ class Claims:
             # Unless it was moved to another package. A timer like it would have been handed over along with it.
             twins = (each for each in self._new if setting and each.id.endswith(setting) and not each.settled)
             return record.type == "WAIT" and any(twins)
-        return record.subtype != ORDER_SUBTYPE
+        return record.subtype not in BOOKKEEPING
 
     def check(self) -> bool:
         """Call before starting work, suspending or succeeding. Returns whether that may be done."""
@@ -229,6 +241,10 @@ def is_new_work(operation: Operation) -> bool:
     return operation.record is None and not operation.settled and operation.subtype not in _OFTEN_UNRECORDED
 
 
+def _correction_stem(operation: Operation) -> str:
+    return digest(f"{operation.stem}/arguments")
+
+
 def _is_skipped(context: Record) -> bool:
     return context.type == "CONTEXT" and context.status in OUTCOMES and not context.replay_children
 
@@ -236,7 +252,7 @@ def _is_skipped(context: Record) -> bool:
 def _signatures(operation: Operation, fingerprint: Fingerprint, other: Fingerprint) -> list[_Signature]:
     """One for each digest that the other fingerprint does not share."""
     return [
-        (index, operation.subtype, operation.name, digest)
-        for index, digest in enumerate(fingerprint)
-        if digest and digest != other[index]
+        (index, operation.subtype, operation.name, part)
+        for index, part in enumerate(fingerprint)
+        if part and part != other[index]
     ]

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DurableError
 from ..protocol.limits import EXECUTION_OPERATIONS
+from .callers import calling_place
 
 if TYPE_CHECKING:
     from .invocation import Invocation
     from .operation import Operation
+    from .scope import Scope
 
 LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SHOWN = 5
+_CALLS_AFTER_STOP = 100
 _RUNTIME = tuple(LIBRARIES[1] + part + os.sep for part in ("runtime", "operations"))
 
 
@@ -43,6 +47,19 @@ def busy_loop_error(invocation: Invocation) -> DeadlockError:
         f"Workflow code is looping without ever waiting, so no operation can start or finish. {_awaited(invocation)} "
         "Await the task instead of polling with asyncio.sleep(0), and do not retry after OperationCanceledError."
     )
+
+
+def note_call_after_stop(scope: Scope) -> None:
+    """Catches a loop that swallowed the cancel at its context's end, and so would keep that open for ever."""
+    if sys.exception() is None:  # else it is cleaning up
+        scope.calls_since_stop = (scope.calls_since_stop or 0) + 1
+        if scope.calls_since_stop > _CALLS_AFTER_STOP:
+            file, line = calling_place()
+            message = (
+                "A task was cancelled because its context or saga ended, but it swallowed that and goes on. "
+                f"It is at: {file}:{line}. Write `except Exception:` in place of `except:`."
+            )
+            scope.invocation.fault(DeadlockError(message))
 
 
 class RefusalStreak:

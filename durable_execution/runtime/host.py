@@ -7,7 +7,7 @@ import contextlib
 import selectors
 import time
 import warnings
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DeterminismWarning
@@ -66,6 +66,10 @@ class Host:
         """Reports what the runtime has noticed, and logged already. It must not raise into workflow code."""
         with contextlib.suppress(DeterminismWarning):  # as under `-W error`
             warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
+
+    def has_a_spy(self, args: Sequence[Any]) -> bool:
+        """Whether one of a call's arguments is a test's record of what ran, which is bound to differ on replay."""
+        return False
 
     def body_for(self, operation: Operation, body: Body) -> Body:
         """What an attempt runs."""

@@ -10,23 +10,22 @@ if TYPE_CHECKING:
     from .operation import Operation
 
 
-def note_update(frame: Frame, note_id: str, subtype: str, action: str) -> dict[str, Any]:
-    update = {"Id": note_id, "Type": "STEP", "SubType": subtype, "Action": action}
+def note_updates(frame: Frame, note_id: str, subtype: str, payload: str | None) -> list[dict[str, Any]]:
+    """The START, unless history has that, and the SUCCEED, unless there is no payload yet."""
+    identity = {"Id": note_id, "Type": "STEP", "SubType": subtype}
     if (parent := frame.writable().owner) is not None:
         parent.announce()
-        update["ParentId"] = parent.id
-    return update
+        identity["ParentId"] = parent.id
+    start = [] if note_id in frame.invocation.history.records else [{**identity, "Action": "START"}]
+    return start if payload is None else [*start, {**identity, "Action": "SUCCEED", "Payload": payload}]
 
 
 def write_note(
     frame: Frame,
     note_id: str,
     subtype: str,
-    payload: str,
+    payload: str | None,
     stored: Callable[[], None],
     ends: Operation | None = None,
 ) -> None:
-    start = note_update(frame, note_id, subtype, "START")
-    succeed = {**start, "Action": "SUCCEED", "Payload": payload}
-    started = note_id in frame.invocation.history.records
-    frame.invocation.checkpointer.write([succeed] if started else [start, succeed], stored, ends)
+    frame.invocation.checkpointer.write(note_updates(frame, note_id, subtype, payload), stored, ends)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import NonDeterminismError, OperationCanceledError
 from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
+from .diagnosis import note_call_after_stop
 from .ids import NO_FINGERPRINT, Fingerprint
+from .notes import note_updates
 from .ordering import OURS
 from .scope import OPERATION, Position, Scope, current_scope, digest, require_scope
 
@@ -16,11 +19,13 @@ if TYPE_CHECKING:
     from .frame import Frame
     from .tokens import Link
 
+ARGUMENTS_SUBTYPE = "Arguments"
+
 
 class Call:
     """What workflow code said when it asked for an operation, whatever its kind."""
 
-    __slots__ = ("fingerprint", "key", "name", "scope", "token")
+    __slots__ = ("args", "fingerprint", "key", "name", "scope", "token")
 
     def __init__(
         self,
@@ -29,12 +34,15 @@ class Call:
         token: CancellationToken | None = None,
         key: str | None = None,
         fingerprint: Fingerprint = NO_FINGERPRINT,
+        args: Sequence[Any] = (),
     ) -> None:
         self.scope = scope
         self.name = name
         self.token = token
         self.key = key
         self.fingerprint = fingerprint
+        self.args = args
+        """What the fingerprint was taken of."""
 
 
 class Operation:
@@ -62,6 +70,8 @@ class Operation:
 
     label: str | None = None
     """What messages call it, if not its kind and name."""
+    correction: str | None = None
+    """The id of a record to store with its outcome, which says that it ran with other arguments than it began with."""
     inside: Frame | None = None
     link: Link | None = None
     requested_at = 0
@@ -91,7 +101,7 @@ class Operation:
         self.token = scope.token
         if call.token is not None:
             self._callers_token = call.token
-        invocation.claims.claim(self, call.fingerprint)
+        invocation.claims.claim(self, call)
 
     def __str__(self) -> str:
         return self.label or describe(self.subtype, self.name)
@@ -167,6 +177,8 @@ class Operation:
             scope = require_scope(invocation, f"The await of the {self}")
         if invocation.loop.foreign_tasks.possible:
             scope.acting()  # an eager task is about to wait for the first time
+        if scope.calls_since_stop is not None:
+            note_call_after_stop(scope)
         if self.frame.ended:
             raise invocation.fault(
                 NonDeterminismError(
@@ -308,6 +320,8 @@ class Operation:
 
     def write(self, *updates: dict[str, Any]) -> None:
         """Stores the updates in one batch. The operation moves on when they are acknowledged."""
+        if self.correction is not None and updates[-1]["Action"] in ("SUCCEED", "FAIL"):
+            updates = (*note_updates(self.frame, self.correction, ARGUMENTS_SUBTYPE, "null"), *updates)
         self.begin_work()
         self.invocation.checkpointer.write(updates, self.end_work, self)
 

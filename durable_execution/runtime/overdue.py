@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..protocol.records import STARTED
-from .notes import note_update
+from .notes import write_note
 from .ordering import ORDER_SUBTYPE, SERVICE, Key
 
 if TYPE_CHECKING:
@@ -71,5 +71,5 @@ class OverdueTimers:
     def _postpone(self, operation: Operation) -> None:
         scheduler, holder = self._invocation.scheduler, object()
         scheduler.hold(holder)
-        start = note_update(operation.frame, scheduler.order.postpone(operation), ORDER_SUBTYPE, "START")
-        self._invocation.checkpointer.write([start], partial(scheduler.release, holder))
+        note_id = scheduler.order.postpone(operation)
+        write_note(operation.frame, note_id, ORDER_SUBTYPE, None, partial(scheduler.release, holder))

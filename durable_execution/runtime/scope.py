@@ -40,7 +40,18 @@ def digest(text: str) -> str:
 class Scope:
     """One workflow task's place: its context, its path in it, and what it has created so far."""
 
-    __slots__ = ("_counts", "_labelled", "blocks", "fixed", "frame", "invocation", "origin", "path", "token")
+    __slots__ = (
+        "_counts",
+        "_labelled",
+        "blocks",
+        "calls_since_stop",
+        "fixed",
+        "frame",
+        "invocation",
+        "origin",
+        "path",
+        "token",
+    )
 
     def __init__(self, frame: Frame, path: str, token: WorkflowToken, origin: Position | None) -> None:
         self.invocation: Invocation = frame.invocation
@@ -52,6 +63,8 @@ class Scope:
         self.fixed = True
         self.blocks: tuple[Block, ...] = (frame.block,)
         """The context and the sagas that own the tasks started from here."""
+        self.calls_since_stop: int | None = None
+        """Set once its task has been cancelled for good."""
         self._counts = [0, 0, 0, 0, 0, 0]
         self._labelled: dict[str, int] | None = None
 

@@ -63,6 +63,7 @@ def stop(task: asyncio.Task[Any]) -> None:
     """Cancels the task for good. A cancel that is under way is adopted, as a second would cut its cleanup short."""
     if isinstance(task, WorkflowTask):
         task._stopping = True
+        task.workflow_scope.calls_since_stop = task.workflow_scope.calls_since_stop or 0
     if not task.cancelling():
         task.cancel()
 

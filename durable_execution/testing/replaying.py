@@ -21,11 +21,10 @@ from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
 from ..protocol.records import OUTCOMES, to_ms
 from ..runtime.callers import Place, callback_frames
-from ..runtime.claims import is_new_work
+from ..runtime.claims import BOOKKEEPING, is_new_work
 from ..runtime.diagnosis import LIBRARIES
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation, describe
-from ..runtime.ordering import ORDER_SUBTYPE
 from .guard.collector import Collector, emit_warning
 from .guard.host import GuardedHost
 from .handlers import Handler, require_durable
@@ -114,7 +113,7 @@ def replay_events(handler: Handler, events: list[Event], deep: bool | None = Non
         reply = handler(event, LambdaContext(host, sys.maxsize / 1e6, "replay", "replay"))
     except SystemExit as exit_:  # it would end the check, perhaps with the status of success
         divergence = Divergence(f"The workflow now exits the process with {exit_!r}.", *_raised_at(exit_, host))
-    recorded = [wire for wire in operations[1:] if wire.get("SubType") != ORDER_SUBTYPE]
+    recorded = [wire for wire in operations[1:] if wire.get("SubType") not in BOOKKEEPING]
     unreached = tuple(recorded_operation(wire) for wire in recorded if wire["Id"] not in host.places)
     divergence = divergence or _divergence(host, reply, end, unreached)
     return ReplayReport(divergence, unreached, len(recorded) - len(unreached), warnings.take())

@@ -19,8 +19,9 @@ _SUBTYPES = {
     "Timer": "timer",
     "Cancel": "token",
     "Order": "late arrival",
+    "Arguments": "changed arguments",
 }
-_NOTES = {"Timer": "fired", "Cancel": "fired", "Order": "noted"}
+_NOTES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted"}
 """The SDK's own records. Each is a step that starts and succeeds at once, and gets one line."""
 
 
@@ -77,7 +78,9 @@ class Narrator:
         operation = self._operation(event, kind)
         if kind == "Step" and event.get("SubType") in _NOTES:
             if verb == "Succeeded":
-                yield operation.says(_NOTES[event["SubType"]] + ("" if event["SubType"] == "Order" else _data(details)))
+                yield operation.says(
+                    _NOTES[event["SubType"]] + ("" if _NOTES[event["SubType"]] == "noted" else _data(details))
+                )
             return
         retry = details.get("RetryDetails") or {}
         delay = retry.get("NextAttemptDelaySeconds")

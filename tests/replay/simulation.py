@@ -125,7 +125,7 @@ class Simulation:
                 self.counts["postponed timers"] += update["SubType"] == "Order" and is_lone_start
                 if update["Action"] in ("SUCCEED", "FAIL"):
                     self.finished.add(update.get("Name"))
-                    if update.get("Name") == "pay" and "Payload" in update:
+                    if update.get("Name") == "pay" and update.get("Payload", "").startswith("["):
                         self.finished.add(json.loads(update["Payload"])[0])
                     self.counts[f"{update['SubType']} records"] += update["SubType"] in ("Order", "Cancel", "Timer")
                     self.counts["batches"] += update["SubType"] in ("Map", "Parallel")

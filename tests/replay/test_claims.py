@@ -301,6 +301,55 @@ async def test_a_change_in_what_a_body_captures_is_only_a_log_line(kind, capsys)
     assert capsys.readouterr().out.count("uses other values than when it first ran") == 1
 
 
+@pytest.mark.filterwarnings("ignore::durable_execution.DeterminismWarning")
+@pytest.mark.parametrize("in_a_child", [False, True])
+async def test_a_result_is_known_by_the_arguments_that_it_finished_with(in_a_child):
+    """The first position begins as a's and finishes as b's. Then the order changes back."""
+    orders, paid = iter(["ab", "ba", "ab"]), []
+
+    async def pay(step, token, who):
+        if step.attempt == 1 and not paid:
+            raise ConnectionError
+        paid.append(who)
+
+    async def child(ctx, token, who):
+        await ctx.step(lambda *args: pay(*args, names[0]), name="pay")
+
+    names = []
+
+    @durable_execution
+    async def handler(event, ctx):
+        for who in next(orders):
+            names[:] = who
+            await (ctx.run_in_child_context(child, who) if in_a_child else ctx.step(pay, who))
+            await ctx.wait(60)
+
+    assert "come in another order" in refusal(await LocalRunner(handler).run())
+    assert paid == ["b"]
+
+
+async def test_a_tests_own_record_of_what_ran_is_no_change():
+    sent, towns = [], ["Oslo"]
+
+    async def send(step, token, log, *_):
+        log.append(1)
+
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.step(send, sent)
+        await ctx.run_in_child_context(lambda child, token, log: child.step(send, log), sent)
+        await ctx.parallel([Branch(lambda child, token, log: child.step(send, log), sent)])
+        await ctx.step(echo, towns)
+        await ctx.wait(60)
+
+    execution = await LocalRunner(handler).start()
+    towns.append("Bergen")
+
+    with pytest.warns(DeterminismWarning, match="step 'echo'") as caught:
+        await execution.wait()
+    assert len(caught) == 1
+
+
 async def test_a_cache_that_bodies_fill_is_not_taken_for_a_swap():
     async def poll(step, token, cache):
         cache["token"] = "t"

@@ -37,8 +37,8 @@ def find_no_finalizer(*, find_caller=loop.find_caller):
     return find_caller()[0], False
 
 
-def claim_with_a_new_turn(claims, operation, fingerprint, *, claim=Claims.claim):
-    claim(claims, operation, fingerprint)
+def claim_with_a_new_turn(claims, operation, call, *, claim=Claims.claim):
+    claim(claims, operation, call)
     operation.turn = operation.sequence
 
 

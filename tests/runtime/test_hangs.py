@@ -72,6 +72,42 @@ async def test_a_loop_that_catches_a_refusal_ends_in_that_refusal():
     assert (await run(workflow)).error.type == "NonDeterminismError"
 
 
+async def test_a_loop_that_outlives_its_context_fails_the_execution():
+    async def child(ctx, token):
+        async def beat():
+            while True:
+                await stubborn(ATTEMPTS["wait"], ctx)
+
+        asyncio.create_task(beat())  # noqa: RUF006
+        await ctx.wait(5)
+
+    async def workflow(event, ctx):
+        await ctx.run_in_child_context(child)
+
+    error = (await run(workflow)).error
+
+    assert error.type == "DeadlockError"
+    assert "swallowed" in error.message and __file__ in error.message
+
+
+async def test_a_long_cleanup_is_no_such_loop():
+    async def child(ctx, token):
+        async def lease():
+            try:
+                await ctx.wait(600)
+            finally:
+                for number in range(150):
+                    await ctx.step(echo, number)
+
+        asyncio.create_task(lease())  # noqa: RUF006
+        await ctx.wait(5)
+
+    async def workflow(event, ctx):
+        await ctx.run_in_child_context(child)
+
+    assert (await run(workflow)).status == "SUCCEEDED"
+
+
 def test_such_a_loop_does_not_hang_the_end_of_the_process():
     script = (
         "import asyncio\n"

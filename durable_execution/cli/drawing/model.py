@@ -36,8 +36,9 @@ _KINDS = {
     "ParallelBranch": "branch",
     "Cancel": "token",
     "Order": "late arrival",
+    "Arguments": "changed arguments",
 }
-_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted"}
+_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted"}
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
@@ -229,6 +230,8 @@ def _settle(row: Row, wire: Wire, parent: Row, cancelled_at: float | None) -> No
     row.end = max(row.start, parent.end)
     if wire.get("SubType") == CANCEL_REQUEST:
         row.state = "unused"
+    elif wire.get("SubType") == "Order":  # its timer is overdue, or was given up before it was reported
+        row.state, row.end = "noted", row.start
     elif not parent.timed and parent.state not in UNFINISHED:
         row.state = {"PENDING": "delayed"}.get(wire["Status"], "started" if wire["Type"] in _LOOKS else "waiting")
     elif cancelled_at is not None and row.start <= cancelled_at <= row.end:

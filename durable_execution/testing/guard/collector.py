@@ -19,6 +19,8 @@ class Collector:
     def __init__(self) -> None:
         self.strict = False
         self.emit: Callable[[DeterminismWarning], None] = emit_warning
+        self.spies: dict[int, object] = {}
+        """The arguments that bodies have changed. One that a later invocation passes again belongs to the test."""
         self._lock = threading.Lock()
         self._seen: set[str] = set()
         self._pending: list[DeterminismWarning] = []

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from ...errors import DeterminismWarning
+from ...operations.fingerprints import spell
 from ...protocol.transport import Transport
 from ...runtime.bodies import Body
 from ...runtime.host import Host
@@ -15,6 +16,8 @@ from ...runtime.termination import failure
 from . import hooks
 from .collector import Collector
 from .unawaited import Unawaited
+
+_UNCHANGING = frozenset({str, int, float, bool, type(None)})
 
 
 class GuardedHost(Host):
@@ -29,6 +32,8 @@ class GuardedHost(Host):
         self._guarded_handler = handler
         self._collector = collector
         self._unawaited = Unawaited(self.warn)
+        self._lent: dict[int, tuple[object, str]] = {}
+        """What bodies were given, and how it was then."""
 
     def watch(self, invocation: Invocation) -> None:
         self._watched = invocation
@@ -41,9 +46,15 @@ class GuardedHost(Host):
             self._unawaited.check_new()
 
     def body_for(self, operation: Operation, body: Body) -> Body:
+        for arg in getattr(operation, "_args", ()):
+            if type(arg) not in _UNCHANGING and id(arg) not in self._lent:
+                self._lent[id(arg)] = arg, spell(arg)
         if self._needs_profiling and body.blocking and body.interrupt:
             return body._replace(function=hooks.unprofiled_beside(body.function))
         return body
+
+    def has_a_spy(self, args: Sequence[Any]) -> bool:
+        return any(id(arg) in self._collector.spies for arg in args)
 
     def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
         self._unawaited.add(awaitable, call)
@@ -65,6 +76,7 @@ class GuardedHost(Host):
 
     def close(self) -> None:
         hooks.detach(self)
+        self._collector.spies.update({key: arg for key, (arg, before) in self._lent.items() if spell(arg) != before})
         self._unawaited.close()
         super().close()
 

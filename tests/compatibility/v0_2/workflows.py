@@ -117,6 +117,20 @@ async def arguments(ctx):
 
 
 @story
+async def corrected(ctx):
+    """The step begins with one argument and finishes with another, which is the one that replays must expect."""
+
+    def second_time(step, token, address):
+        if step.attempt == 1:
+            raise ConnectionError("down")
+        return address
+
+    found = await ctx.step(second_time, "new" if ctx.is_replaying else "old")
+    await ctx.wait(DAY)
+    return found
+
+
+@story
 async def late_and_given_up(ctx):
     """The wait is due first, but the service reports it only after the step has won."""
     wait, step = asyncio.create_task(ctx.wait(1)), asyncio.create_task(do(ctx, "winner", seconds=2))

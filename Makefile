@@ -5,9 +5,10 @@ PYTHON313 ?= python3.13
 BENCH := $(VENV)/bench
 PYTHON314 ?= python3.14
 VALIDATOR := $(VENV)/conformance
+FLOORS := $(VENV)-floors
 SAM_VENV ?= $(VENV)-sam
 
-.PHONY: bench conformance demo drill package test lint format check
+.PHONY: bench conformance demo drill floors package test lint format check
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -41,6 +42,22 @@ package: $(SAM_VENV)/.ready
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile $(ARGS)
 
+# The oldest release of each dependency that pyproject.toml allows. Needs PYTHON to be 3.11, for which they have wheels.
+$(FLOORS)/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check uv anyio pytest pytest-asyncio pytest-xdist
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --editable '.[all]'
+	touch $@
+
+# urllib3 1.26 leaves a dropped pool's sockets to the garbage collector, which warns of them.
+floors: $(FLOORS)/.ready
+	$(FLOORS)/bin/python -m pytest -q -n 2 -W ignore::ResourceWarning -W ignore::pytest.PytestUnraisableExceptionWarning \
+		$(addprefix tests/,$(FLOOR_TESTS)) $(ARGS)
+
+FLOOR_TESTS := protocol compatibility runtime/test_over_http.py runtime/test_bad_connections.py client/test_client.py \
+	operations/test_values_and_errors.py integrations/test_opentelemetry.py \
+	$(addprefix serialization/test_,external.py golden.py properties.py stored.py)
+
 # AWS's validator needs Python 3.14, so it has an environment of its own. The functions run on $(PYTHON).
 $(VALIDATOR)/.ready: tests/conformance/requirements.txt
 	@$(PYTHON314) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || { \
@@ -70,7 +87,7 @@ $(BENCH)/%/.ready: benchmarks/requirements/%.txt benchmarks/requirements/ours.tx
 
 # Each run installs a copy of the working tree, so that edits made meanwhile do not disturb it.
 bench: $(BENCH)/ours/.ready $(BENCH)/official/.ready $(BENCH)/fork/.ready
-	@$(BENCH_INSTALL) --python $(BENCH)/ours --reinstall-package durable-execution .
+	@$(BENCH_INSTALL) --python $(BENCH)/ours --reinstall-package lambda-durable-asyncio .
 	@$(BENCH)/ours/bin/python -m benchmarks --environments $(BENCH) $(ARGS)
 
 lint: $(VENV)/.ready

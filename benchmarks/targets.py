@@ -30,6 +30,7 @@ class Verdict:
 
 TARGETS = [
     Target("cold", "process_cpu_ms", "at most", 0.65, BETTER_PEER),
+    Target("cold", "billed_ms", "at most", 1, BETTER_PEER),
     Target("cold", "rss_mb", "under", 40),
     Target("seq-200-0ms", "cpu_ms", "at most", 0.5, BETTER_PEER),
     Target("seq-200-0ms", "checkpoints", "at most", 200),

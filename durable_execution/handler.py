@@ -19,6 +19,7 @@ from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
 from .runtime.options import Options
 from .serialization import Serializer, declared_type, external_codec
+from .warm_up import warm_up
 
 if TYPE_CHECKING:
     from .plugins import Plugin
@@ -124,6 +125,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
         history = History(event)
         return Invocation(history, context, _host(context, transport), options, package).run(start)
 
+    warm_up(workflow, connects=transport is None)
     setattr(handler, DURABLE_MARK, options)
     return handler
 

@@ -12,7 +12,7 @@ PACKAGE = Path(durable_execution.__file__).parent
 ROWS = [
     {"cli", "testing"},
     {"local", "client", "integrations"},
-    {"__init__", "handler", "context"},
+    {"__init__", "handler", "context", "warm_up"},
     {"operations"},
     {"runtime"},
     {"protocol"},

@@ -126,4 +126,4 @@ def test_serve_without_its_extra_names_the_fix_in_one_line(from_a_wheel, project
 
     [line] = done.stderr.splitlines()
     assert done.returncode == 2
-    assert "durable-execution[serve]" in line
+    assert "lambda-durable-asyncio[serve]" in line

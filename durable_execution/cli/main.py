@@ -46,7 +46,7 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 
-        print(parser.prog, version("durable-execution"))
+        print(parser.prog, version("lambda-durable-asyncio"))
         parser.exit()
 
 

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if os.name != "posix":
         raise CliError("`serve` needs Linux or macOS. On Windows, run it in WSL.")
     if missing := [module for module in ("aiohttp", "yaml") if importlib.util.find_spec(module) is None]:
-        raise CliError(f"`serve` needs {' and '.join(missing)}. Run: pip install 'durable-execution[serve]'")
+        raise CliError(f"`serve` needs {' and '.join(missing)}. Run: pip install 'lambda-durable-asyncio[serve]'")
 
     import asyncio
 

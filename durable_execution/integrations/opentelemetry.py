@@ -12,7 +12,9 @@ try:
     from opentelemetry.sdk.trace.id_generator import IdGenerator
     from opentelemetry.sdk.trace.sampling import Decision
 except ModuleNotFoundError as error:
-    raise ImportError("The OpenTelemetry integration needs an extra: pip install 'durable-execution[otel]'") from error
+    raise ImportError(
+        "The OpenTelemetry integration needs an extra: pip install 'lambda-durable-asyncio[otel]'"
+    ) from error
 
 from ..durations import Duration, to_seconds
 from ..plugins import AttemptInfo, InvocationEnd, InvocationInfo, InvocationStatus, OperationInfo, Plugin

@@ -1,6 +1,7 @@
 """The transport that a handler uses unless it is given a client.
 
-botocore and urllib3 are imported at the first call, and a client is built only for settings that need one.
+botocore and urllib3 are imported as Lambda initialises, or elsewhere at the first call. A client is built only for
+settings that need one.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from durable_execution.protocol import attempts, settings
 from durable_execution.protocol.settings import Credentials
@@ -33,6 +34,14 @@ def default_transport() -> Transport:
     key = os.getpid(), settings.fingerprint()  # a forked child must not share its parent's sockets
     with _cache_lock:
         return _transport_for(key)
+
+
+def prepare_default_transport() -> None:
+    """Does all of the first call's work that needs no network."""
+    from durable_execution.protocol import direct  # noqa: F401
+
+    if credentials := settings.environment_credentials():  # others may have to be fetched
+        cast(_DefaultTransport, default_transport())._ready(credentials)
 
 
 @lru_cache(maxsize=1)

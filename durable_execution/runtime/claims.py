@@ -12,6 +12,7 @@ from .diagnosis import where
 from .ids import NO_FINGERPRINT, Fingerprint
 from .operation import ARGUMENTS_SUBTYPE, describe
 from .ordering import ORDER_SUBTYPE
+from .resumption import RESUME_SUBTYPE
 from .scope import digest
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from .operation import Call, Operation
 
 TIMER_SUBTYPE = "Timer"
-BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE)
-"""The records that are about another operation, and that workflow code never asks for."""
+BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE, RESUME_SUBTYPE)
+"""The records that the SDK keeps for itself, and that workflow code never asks for."""
 _OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "ParallelBranch")
 _BATCHES = {"Map": "items", "Parallel": "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."

@@ -30,6 +30,7 @@ from .loop import WorkflowLoop
 from .operation import Operation
 from .options import Options
 from .quotas import Quotas
+from .resumption import ask_to_resume
 from .scheduler import Scheduler
 from .scope import Scope, digest
 from .stale_waits import StaleWaits
@@ -53,6 +54,7 @@ class Invocation:
     claims: Claims
     scheduler: Scheduler
     quotas: Quotas
+    _giving_way: InvocationRetry | None = None
     execution: Record
     """The EXECUTION operation. Like the scheduler, it exists once history is loaded."""
 
@@ -147,11 +149,16 @@ class Invocation:
 
     async def _finish_reply(self) -> None:
         termination, reply = self.termination, self.termination.ending
-        if isinstance(reply, BaseException) or self.checkpointer.closed:
+        if self.checkpointer.closed:
             return
-        if reply["Status"] == "PENDING":
+        if isinstance(reply, BaseException):
+            if reply is self._giving_way:  # and not a failure that has overruled it since
+                await self._resume_or(self._giving_way)
+        elif reply["Status"] == "PENDING":
             if self.suspender.missed_wake_up():
-                termination.abort(InvocationRetry("An operation finished during suspension: Lambda must invoke again."))
+                await self._resume_or(
+                    InvocationRetry("An operation finished during suspension: Lambda must invoke again.")
+                )
         elif len(result := reply.get("Result", "")) > REPLY_BYTES // 16 and len(json.dumps(reply)) > REPLY_BYTES:
             result_id = ids.compose(self.claims.id_format, digest("result"))
             update = {"Id": result_id, "Type": "EXECUTION", "Action": "SUCCEED", "Payload": result}
@@ -159,6 +166,11 @@ class Invocation:
             termination.closing = True
             self.checkpointer.write([update], lambda: None)
             await self.checkpointer.drain()
+
+    async def _resume_or(self, retry: InvocationRetry) -> None:
+        will_resume = await ask_to_resume(self)
+        if not self.checkpointer.closed:  # else that failure has decided how the invocation ends
+            self.termination.ending = {"Status": "PENDING"} if will_resume else retry
 
     def _watch_deadline(self) -> None:
         if (margin := self.options.deadline_margin) is None:
@@ -176,8 +188,11 @@ class Invocation:
         def give_way() -> None:
             if self.termination.reason is None:
                 self.cancel_grace = min(self.cancel_grace, margin / 2)  # the other half is for the last flush
-                retry = InvocationRetry("The function's timeout is near: Lambda must invoke again.")
-                self.termination.resolve(TerminationReason.DEADLINE, retry)
+                self._giving_way = InvocationRetry(
+                    "The function's timeout is near: Lambda must invoke again. If a step is longer than the timeout "
+                    "less deadline_margin, split it."
+                )
+                self.termination.resolve(TerminationReason.DEADLINE, self._giving_way)
             self.loop.after(margin / 2, self._abandon_bodies)
 
         self.loop.after(remaining - margin, give_way)

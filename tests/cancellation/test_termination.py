@@ -202,7 +202,8 @@ async def test_a_completion_in_the_last_flush_makes_lambda_invoke_again():
     service.on_update(story.runner, "body", "SUCCEED", answer_first)
     assert await story.outcome() == "just in time"
     first = next(event for event in story.execution.history if event["EventType"] == "InvocationCompleted")
-    assert first["InvocationCompletedDetails"]["Error"]["Payload"]["ErrorType"] == "InvocationRetry"
+    assert not first["InvocationCompletedDetails"].get("Error")
+    assert [operation.subtype for operation in story.execution.operations].count("Resume") == 1
 
 
 async def test_a_step_that_finishes_during_teardown_is_stored_and_seen_on_resume():

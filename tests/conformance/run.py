@@ -181,7 +181,7 @@ def errors_of(run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="ids, such as 1-7, and suites, such as map (default: all)")
-    parser.add_argument("--python", required=True, help="an interpreter that has durable-execution[serve]")
+    parser.add_argument("--python", required=True, help="an interpreter that has lambda-durable-asyncio[serve]")
     parser.add_argument("--template", default="template.yaml")
     parser.add_argument("--output", type=Path, help="keep the histories and the server's log in this folder")
     args = parser.parse_args()

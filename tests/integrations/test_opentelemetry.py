@@ -121,7 +121,7 @@ async def test_giving_way_to_the_deadline_is_no_error(tracing):
 
     await tracing.runner(workflow, function_timeout=10, deadline_margin=2).run()
 
-    assert [span.attributes["durable.status"] for span in tracing.spans("invocation")] == ["RETRY", "SUCCEEDED"]
+    assert [span.attributes["durable.status"] for span in tracing.spans("invocation")] == ["PENDING", "SUCCEEDED"]
     assert tracing.errors() == []
 
 
@@ -155,4 +155,4 @@ def test_a_missing_extra_is_named(package, module, extra):
     last = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.splitlines()[-1]
 
     assert last.startswith("ImportError: ")
-    assert last.endswith(f"pip install 'durable-execution[{extra}]'")
+    assert last.endswith(f"pip install 'lambda-durable-asyncio[{extra}]'")

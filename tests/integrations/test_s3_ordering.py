@@ -212,7 +212,7 @@ async def test_a_transfer_that_hangs_does_not_outlast_the_deadline_margin(bucket
     execution = await LocalRunner(handler, function_timeout=0.8).run()
 
     assert (execution.result, gate.passed) == (len(LARGE), False)
-    assert "InvocationRetry" in str(execution.history)
+    assert "Resume" in [operation.subtype for operation in execution.operations]
 
 
 async def test_a_step_that_finishes_as_the_invocation_ends_is_still_uploaded(bucket):

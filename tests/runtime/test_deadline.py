@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from durable_execution import CancellationToken, Retry, TerminationReason, durable_execution
+from durable_execution.protocol.transport import ServiceError
 from durable_execution.testing import LocalRunner
 
 from ..cancellation.stories import every_kind, logs, note, operate, running_kinds
-from .support import echo, edit_events, invocation_errors, service, took
+from .support import echo, edit_events, intercept, invocation_errors, service, took
 
 
 def runner(workflow, margin=10, latency=0, **options):
@@ -17,7 +18,9 @@ def runner(workflow, margin=10, latency=0, **options):
 
 
 def endings(execution):
-    return [error["ErrorType"].rpartition(".")[2] for error in invocation_errors(execution)]
+    """The waits by which invocations gave way, and then the errors by which any failed."""
+    resumed = [operation.subtype for operation in execution.operations if operation.subtype == "Resume"]
+    return resumed + [error["ErrorType"].rpartition(".")[2] for error in invocation_errors(execution)]
 
 
 async def finish(execution, kind):
@@ -53,7 +56,7 @@ async def test_the_reason_reaches_a_coroutine_at_the_margin(kind):
 
     execution = await finish(await runner(workflow).start(), kind)
     assert heard == [(TerminationReason.DEADLINE, pytest.approx(10_000, abs=50))]
-    assert (execution.result, endings(execution)) == ("done", ["InvocationRetry"])
+    assert (execution.result, endings(execution)) == ("done", ["Resume"])
 
 
 @running_kinds
@@ -73,7 +76,7 @@ async def test_the_reason_reaches_a_blocking_body(kind):
 
     execution = await finish(await runner(workflow).start(), kind)
     assert heard == [TerminationReason.DEADLINE]
-    assert (execution.result, endings(execution)) == ("done", ["InvocationRetry"])
+    assert (execution.result, endings(execution)) == ("done", ["Resume"])
 
 
 async def test_a_long_workflow_goes_on_through_many_invocations_without_using_an_attempt():
@@ -90,7 +93,7 @@ async def test_a_long_workflow_goes_on_through_many_invocations_without_using_an
 
     execution = await runner(workflow).run()
     assert (execution.status, finished, set(attempts)) == ("SUCCEEDED", list(range(12)), {1})
-    assert endings(execution) == ["InvocationRetry"] * 11
+    assert endings(execution) == ["Resume"] * 11
 
 
 @pytest.mark.parametrize("seconds", [49.9, 54], ids=["just before the margin", "within the grace"])
@@ -107,7 +110,7 @@ async def test_finished_work_is_flushed_and_nothing_new_starts(seconds):
         await note(ctx, effects, "next")
 
     execution = await runner(workflow, latency=1).run()
-    assert (effects, endings(execution)) == (["invoked", "work", "invoked", "next"], ["InvocationRetry"])
+    assert (effects, endings(execution)) == (["invoked", "work", "invoked", "next"], ["Resume"])
 
 
 @pytest.mark.parametrize(("grace", "given"), [(1, 1), (100, 5)])
@@ -125,7 +128,7 @@ async def test_a_deaf_body_gets_at_most_half_the_margin(grace, given, capsys):
     execution = await runner(workflow, cancel_grace=grace).run()
     [end, _] = [event for event in execution.history if "InvocationCompletedDetails" in event]
     assert end["EventTimestamp"] - execution.history[0]["EventTimestamp"] == pytest.approx(50 + given, abs=0.3)
-    assert (runs, endings(execution)) == ([1, 1], ["InvocationRetry"])
+    assert (runs, endings(execution)) == ([1, 1], ["Resume"])
     assert "Abandoned the step 'deaf'" in logs(capsys, "WARNING")[0]["message"]
 
 
@@ -143,7 +146,7 @@ async def test_the_deadline_is_no_failure_to_workflow_code():
             effects.append("caught")
 
     execution = await runner(workflow).run()
-    assert (execution.result, effects, endings(execution)) == ("done", [], ["InvocationRetry"])
+    assert (execution.result, effects, endings(execution)) == ("done", [], ["Resume"])
 
 
 async def test_a_batch_resumes_with_no_item_cancelled():
@@ -152,7 +155,7 @@ async def test_a_batch_resumes_with_no_item_cancelled():
         return batch.results
 
     execution = await runner(workflow).run()
-    assert (execution.result, endings(execution)) == (list(range(6)), ["InvocationRetry"] * 2)
+    assert (execution.result, endings(execution)) == (list(range(6)), ["Resume"] * 2)
 
 
 async def test_an_at_most_once_attempt_counts_as_interrupted():
@@ -160,7 +163,40 @@ async def test_an_at_most_once_attempt_counts_as_interrupted():
         await ctx.step(echo, None, 55, at_most_once=True, retry=Retry.NEVER)
 
     execution = await runner(workflow).run()
-    assert (execution.error.type, endings(execution)) == ("StepInterruptedError", ["InvocationRetry"])
+    assert (execution.error.type, endings(execution)) == ("StepInterruptedError", ["Resume"])
+
+
+async def test_giving_way_costs_a_second_and_no_back_off():
+    async def workflow(event, ctx):
+        for _ in range(30):
+            await ctx.step(echo, None, 30)
+
+    execution = await runner(workflow).run()
+    assert endings(execution) == ["Resume"] * 29
+    assert took(execution, 29 * 51 + 30, within=0.5)
+
+
+async def test_a_step_that_can_never_fit_ends_in_an_error_that_says_so():
+    async def workflow(event, ctx):
+        await ctx.step(echo, None, 55)
+
+    execution = await runner(workflow).run()
+    assert endings(execution)[:21] == ["Resume"] * 20 + ["InvocationRetry"]
+    assert "split it" in execution.error.message
+
+
+async def test_an_invocation_that_cannot_store_the_wait_raises():
+    async def workflow(event, ctx):
+        return [await ctx.step(echo, number, 30) for number in range(2)]
+
+    def refuse_the_wait(request, send):
+        if any(update["SubType"] == "Resume" for update in request["Updates"]):
+            raise ServiceError(500, "ServiceException", "down")
+        return send()
+
+    intercept(made := runner(workflow), refuse_the_wait)
+    execution = await made.run()
+    assert (execution.result, endings(execution)) == ([0, 1], ["InvocationRetry"])
 
 
 async def test_a_wait_costs_no_more_invocations_than_without_a_margin():
@@ -209,4 +245,4 @@ async def test_a_history_that_is_slow_to_load_costs_an_invocation_but_not_the_ex
     service(slow).first_page_size = 0
     edit_events(slow, lambda event: setattr(service(slow), "page_size", next(page_sizes)))
     execution = await slow.run()
-    assert (execution.status, endings(execution)) == ("SUCCEEDED", ["InvocationRetry"])
+    assert (execution.status, endings(execution)) == ("SUCCEEDED", ["Resume"])

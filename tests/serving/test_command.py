@@ -76,7 +76,7 @@ def test_a_busy_port_gets_one_line_and_makes_no_database(tmp_path):
 
 def test_a_missing_extra_gets_one_line():
     code = "import sys; sys.modules['aiohttp'] = None; import durable_execution.cli.__main__"
-    assert "durable-execution[serve]" in refusal(program=[sys.executable, "-c", code, "serve", "plain:instant"])
+    assert "lambda-durable-asyncio[serve]" in refusal(program=[sys.executable, "-c", code, "serve", "plain:instant"])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ try:
     import aws_lambda_powertools as _powertools  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError(
-        "The Powertools integration needs an extra: pip install 'durable-execution[powertools]'"
+        "The Powertools integration needs an extra: pip install 'lambda-durable-asyncio[powertools]'"
     ) from error
 
 from .idempotency import idempotent

@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add = parser.add_argument
     add("handlers", nargs="*", metavar="module:handler", help="a durable function, named after its module")
-    add("--template", metavar="FILE", help="a SAM template whose Python functions to serve")
+    add("--template", metavar="FILE", help="a SAM or CDK template whose Python functions to serve")
     add("--parameter", action="append", default=[], metavar="NAME=VALUE", help="a template's parameter; repeatable")
     add("--port", type=_between(0, 65535), default=9014, metavar="N", help="default 9014; 0 takes any free port")
     add("--db", type=Path, metavar="FILE", help="keep the state in this SQLite file (default: in memory)")
@@ -60,16 +61,25 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"url": url}) if args.json else safe_text(text), flush=True)
 
     try:
-        functions = _functions(args)
+        functions, left_out = _functions(args)
         asyncio.run(
-            serve(functions, port=args.port, path=args.db, max_workers=args.max_workers, on_ready=on_ready, say=_say)
+            serve(
+                functions,
+                port=args.port,
+                path=args.db,
+                max_workers=args.max_workers,
+                on_ready=on_ready,
+                say=_say,
+                left_out=left_out,
+            )
         )
     except ConfigError as error:
         raise CliError(str(error)) from None
     return OK
 
 
-def _functions(args: argparse.Namespace) -> dict[str, Function]:
+def _functions(args: argparse.Namespace) -> tuple[dict[str, Function], dict[str, str]]:
+    """Those to serve, and why each of the others is left out."""
     from ..local.serving.functions import function_from_spec
     from ..local.serving.template import load_template
 
@@ -80,30 +90,41 @@ def _functions(args: argparse.Namespace) -> dict[str, Function]:
     if malformed := [pair for pair in args.parameter if "=" not in pair]:
         raise CliError(f"--parameter {malformed[0]} has no value. Write NAME=VALUE.")
     functions = {}
-    skipped = []
+    left_out: list[tuple[str, str]] = []
+    notes: list[str] = []
     if args.template:
         parameters = dict(pair.split("=", 1) for pair in args.parameter)
         functions = load_template(
-            args.template, parameters, on_skip=lambda name, why: skipped.append(f"{name} is left out: {why}.")
+            args.template, parameters, on_skip=lambda name, why: left_out.append((name, why)), on_note=notes.append
         )
+        # These are still served: an invocation reports the same, and works once the module is there.
+        notes += [
+            f"{name} cannot run yet: there is {lack}. Check its Handler."
+            for name, each in functions.items()
+            if (lack := _missing_module(each))
+        ]
     for spec in args.handlers:
         function = function_from_spec(spec, Path.cwd())
-        _check_module_exists(function)
+        if lack := _missing_module(function):
+            raise CliError(f"There is {lack}. Check its name and the current folder.")
         if functions.setdefault(function.name, function) is not function:
             raise CliError(f"Two functions would be named {function.name}. Move {spec} to a module of its own.")
-    for line in skipped:
+    for line in [*(f"{name} is left out: {why}." for name, why in left_out), *notes]:
         tell(line)
-    return functions
+    return functions, dict(left_out)
 
 
-def _check_module_exists(function: Function) -> None:
+def _missing_module(function: Function) -> str | None:
     """Runs none of the user's code, which belongs in the workers."""
     module = function.handler.rpartition(".")[0]
-    package, path = module.partition(".")[0], function.code_dir.joinpath(*module.split("."))
-    if os.path.isdir(path) or os.path.isfile(f"{path}.py"):
-        return
+    package, folders = module.partition(".")[0], [function.code_dir, *function.import_path, *function.fallback_path]
+    for folder in folders:
+        parent = folder.joinpath(*module.split(".")[:-1])
+        if PathFinder.find_spec(module.rpartition(".")[2], [str(parent)]):
+            return None
     if os.path.isdir(function.code_dir / package) or importlib.util.find_spec(package) is None:
-        raise CliError(f"There is no module {module} in {function.code_dir}. Check its name and the current folder.")
+        return f"no module {module} in {function.code_dir}"
+    return None
 
 
 def _say(line: str) -> None:

@@ -134,6 +134,16 @@ def test_a_bare_function_has_lambdas_defaults(load, tmp_path):
         ("{'Fn::GetAtt': [Main, Arn]}", f"{ARN}Main"),
         ("!Ref Target.Alias", f"{ARN}target:live"),
         ("!Ref Target.Version", f"{ARN}target:1"),
+        ("!Ref TargetAliaslive", f"{ARN}target:live"),
+        ("!Sub '${TargetAliaslive.AliasArn}'", f"{ARN}target:live"),
+        ("!Ref TargetVersion0a1b2c3d4e", f"{ARN}target:1"),
+        ("!GetAtt TargetVersion0a1b2c3d4e.Version", "1"),
+        ("!GetAtt TargetUrl.FunctionUrl", "TargetUrl"),
+        ("!Ref TargetEventInvokeConfig", "TargetEventInvokeConfig"),
+        ("!Ref Target.DestinationQueue", "TargetDestinationQueue"),
+        ("!Select [5, !Split [':', !GetAtt Table.Arn]]", "Table"),
+        ("!Select [1, !GetAZs '']", f"{REGION}b"),
+        ("{'Fn::Length': !Ref Zones}", "2"),
         ("!Ref Blue", f"{ARN}target:blue"),
         ("!Ref Pinned", f"{ARN}target:1"),
         ("!GetAtt Pinned.Version", "1"),
@@ -153,6 +163,12 @@ def test_a_bare_function_has_lambdas_defaults(load, tmp_path):
 )
 def test_a_variable_is_evaluated(load, written, value):
     assert load(with_variable(written))["Main"].environment.get("VALUE") == value
+
+
+def test_the_id_of_an_alias_spells_out_its_dashes_and_underscores(load):
+    main = "AutoPublishAlias: !Sub '${Stage}-a_b'\nEnvironment: {Variables: {SELF: !Ref MainAliasdevDaUb}}"
+
+    assert load(template(main))["Main"].environment == {"SELF": f"{ARN}Main:dev-a_b"}
 
 
 def test_aliases_come_from_the_function_and_from_alias_resources(load):
@@ -199,7 +215,9 @@ def test_a_file_saved_on_windows_is_read(load, tmp_path, name, mark, encoding):
         ("Properties: {PackageType: Image}", "container image"),
         ("Properties: {CodeUri: 's3://bucket/code.zip'}", "S3"),
         ("Properties: {CodeUri: {Bucket: b, Key: k}}", "S3"),
-        ("Properties: {InlineCode: pass}", "inline"),
+        ("Properties: {CodeUri: dist/other.zip}", "no file 'dist/other.zip'"),
+        ("Properties: {CodeUri: template.yaml}", "not a usable zip"),
+        ("Properties: {FunctionName: !Ref Secret}", "--parameter Secret=VALUE"),
         ("Condition: IsProd", "IsProd is false"),
     ],
 )
@@ -219,6 +237,17 @@ FAULTS = {
     "line 2": "Resources:\n\tMain: 1",
     "not text": b"Description: caf\xe9",
     "could not determine a constructor": "Resources: !!python/object/apply:os.getcwd []",
+    "'Main' appears twice": template("", "Main: {Type: AWS::SQS::Queue}"),
+    "limit of 1 MB": template() + "#" * 1024 * 1024,
+    "nested more than 64 deep": "Resources: " + "{a: " * 100 + "}" * 100,
+    "nested too deeply": "[" * 200_000,
+    "inside its own anchor": "Resources: &a {Main: *a}",
+    "once aliases are expanded": "a0: &a0 [x]\n"
+    + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30)),
+    "more than 10 MB": with_variable("!Sub ['${a}${a}${a}${a}${a}${a}${a}${a}', {a: " * 15 + "x" * 500 + "}]" * 15),
+}
+
+FUNCTION_FAULTS = {
     "'Timeout' appears twice": template("Timeout: 1\nTimeout: 2"),
     "Timeout is '901'": template("Timeout: 901"),
     "Timeout is '30s'": template("Timeout: 30s"),
@@ -242,6 +271,7 @@ FAULTS = {
     "Main.Environment.Variables.VALUE: 'Tabel' is neither": with_variable("!Ref Tabel"),
     "Secret has no value": with_variable("!Ref Secret"),
     "has no attribute 'Name'": with_variable("!GetAtt Target.Name"),
+    "'TargetAliasprod' is neither": with_variable("!Ref TargetAliasprod"),
     "Main has no alias": with_variable("!Ref Main.Alias"),
     "cannot evaluate": with_variable("!Join nothing"),
     "has no item '2'": with_variable("!Select [2, !Ref Zones]"),
@@ -249,19 +279,31 @@ FAULTS = {
     "Break the cycle": with_variable("!If [Circular, a, b]"),
     "expected text": with_variable("[a, b]"),
     "holds a NUL": with_variable('"a\\0b"'),
-    "limit of 1 MB": template() + "#" * 1024 * 1024,
-    "nested more than 64 deep": "Resources: " + "{a: " * 100 + "}" * 100,
-    "nested too deeply": "[" * 200_000,
-    "inside its own anchor": "Resources: &a {Main: *a}",
-    "once aliases are expanded": "a0: &a0 [x]\n"
-    + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30)),
-    "more than 10 MB": with_variable("!Sub ['${a}${a}${a}${a}${a}${a}${a}${a}', {a: " * 15 + "x" * 500 + "}]" * 15),
 }
 
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_fault_gets_one_line_that_names_it(refusal, cause):
     assert cause in refusal(FAULTS[cause])
+
+
+@pytest.mark.parametrize("cause", FUNCTION_FAULTS)
+def test_a_fault_in_one_function_leaves_out_only_that_one(load, cause):
+    reasons = []
+
+    assert list(load(FUNCTION_FAULTS[cause], on_skip=lambda name, why: reasons.append(why))) == ["target"]
+    (reason,) = reasons
+    assert cause in reason
+    assert "template.yaml: Main" in reason
+    assert reason.isprintable()
+
+
+def test_a_fault_in_every_function_stops_the_server(refusal):
+    assert "Timeout is '30s'" in refusal(template("").replace("Function: {", "Function: {Timeout: 30s, "))
+
+
+def test_a_repeated_key_in_a_resource_that_is_not_read_is_harmless(load):
+    assert "Main" in load(template("", "Queue: {Type: AWS::SQS::Queue, Properties: {A: 1, A: 2}}"))
 
 
 @pytest.mark.parametrize(("content", "cause"), [('{\n"a": [1 2]}', "line 2"), ('{"a": 1, "a": 2}', "appears twice")])

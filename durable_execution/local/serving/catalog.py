@@ -31,8 +31,10 @@ class Target(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, functions: Mapping[str, Function]) -> None:
+    def __init__(self, functions: Mapping[str, Function], left_out: Mapping[str, str] | None = None) -> None:
+        """`left_out` says why each of the template's other functions is not served."""
         self.functions = functions
+        self._left_out = left_out or {}
 
     def find(self, written: str, qualifier: str | None = None) -> Target:
         """`written` is a name, `name:qualifier` or an ARN."""
@@ -41,6 +43,8 @@ class Catalog:
             raise invalid("The derived qualifier from the function name does not match the specified qualifier.")
         qualifier = qualifier or in_name
         function = self.functions.get(name)
+        if function is None and name in self._left_out:
+            raise not_found(f"Function not found: {unqualified_arn(name)}. It is left out: {self._left_out[name]}.")
         if function is None or qualifier not in (None, "$LATEST", PUBLISHED_VERSION, *function.aliases):
             raise not_found(f"Function not found: {unqualified_arn(name)}" + (f":{qualifier}" if qualifier else ""))
         return Target(function, qualifier)

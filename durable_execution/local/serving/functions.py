@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,6 +39,15 @@ class Function:
     """None if the function is not durable."""
     retention_days: int = DEFAULT_RETENTION_DAYS
     aliases: tuple[str, ...] = ()
+    import_path: tuple[Path, ...] = ()
+    """The folders that follow `code_dir` on `sys.path`, such as those of layers."""
+    fallback_path: tuple[Path, ...] = ()
+    """The folders that follow the server's own packages."""
+
+
+def has_module(folder: Path, module: str) -> bool:
+    path = folder.joinpath(*module.split("."))
+    return any(os.path.isfile(f"{path}{ending}") for ending in (".py", ".pyc", "/__init__.py"))
 
 
 def unqualified_arn(name: str) -> str:

@@ -38,6 +38,7 @@ async def serve(
     max_workers: int,
     on_ready: Callable[[str], None],
     say: Callable[[str], None],
+    left_out: Mapping[str, str] | None = None,
 ) -> None:
     """Returns on SIGINT or SIGTERM. `on_ready` gets the URL, and `say` each line for the terminal."""
     loop = asyncio.get_running_loop()
@@ -72,7 +73,8 @@ async def serve(
         url = f"http://{_HOST}:{listener.getsockname()[1]}"
         db = stack.enter_context(closing(open_database(path)))
         logs = Logs(db, functions)
-        dispatcher = Dispatcher(Catalog(functions), Store(db), Lanes(url, max_workers, on_log, on_failure), say)
+        catalog = Catalog(functions, left_out)
+        dispatcher = Dispatcher(catalog, Store(db), Lanes(url, max_workers, on_log, on_failure), say)
         try:
             dispatcher.restore()
         except (sqlite3.Error, ValueError, LookupError, TypeError) as error:

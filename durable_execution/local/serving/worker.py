@@ -16,7 +16,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, BinaryIO
 
 RESPONSE_BYTES = 6_291_556  # Lambda's own figure: 6 MB and 100 bytes
@@ -86,6 +87,30 @@ class LogHandler(logging.StreamHandler):  # type: ignore[type-arg]
         super().emit(record)
 
 
+class MergedPackages:
+    """Lambda unzips all layers into one folder, so several can each hold part of a package."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        places = [os.path.join(folder, *name.split(".")) for folder in self._folders]
+        if len(parts := [place for place in places if os.path.isdir(place)]) < 2:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.origin is None or os.path.dirname(spec.origin) not in parts:
+            return None
+        spec.submodule_search_locations = parts
+        return spec
+
+
+def extend_path(folders: list[str], fallbacks: list[str]) -> None:
+    sys.path[:] = [*folders, *sys.path, *fallbacks]
+    for is_site in (True, False):  # python/ and its site-packages stay two folders
+        if len(merged := [each for each in folders if each.endswith("/site-packages") == is_site]) > 1:
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), MergedPackages(merged))
+
+
 def die_with_server(lifeline: int) -> None:
     """Ends this process and its children once the server's end of `lifeline` closes."""
 
@@ -151,13 +176,18 @@ def report(error: Exception) -> bytes:
     return json.dumps({"ErrorType": kind, "ErrorMessage": message, "StackTrace": stack}).encode()
 
 
-def loaded_sources(code_dir: str) -> list[str]:
-    """The function's own files: those under its folder, except for a virtual environment there."""
+def loaded_sources(folders: list[str]) -> list[str]:
+    """The function's own files: those under its folders, except for a virtual environment there."""
     # Plain attribute access would make a lazy module load itself.
     modules = [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
     paths = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
-    prefix = os.path.join(code_dir, "")
-    return [p for p in paths if isinstance(p, str) and p.startswith(prefix) and "site-packages" not in p[len(prefix) :]]
+    prefixes = [os.path.join(folder, "") for folder in folders]
+    return [
+        path
+        for path in paths
+        if isinstance(path, str)
+        and any(path.startswith(prefix) and "site-packages" not in path[len(prefix) :] for prefix in prefixes)
+    ]
 
 
 def send(channel: BinaryIO, body: bytes, **header: Any) -> None:
@@ -169,13 +199,15 @@ def send(channel: BinaryIO, body: bytes, **header: Any) -> None:
     channel.flush()
 
 
-def main(handler_name: str, channel: int, lifeline: int) -> None:
+def main(handler_name: str, channel: int, lifeline: int, import_path: list[str], fallback_path: list[str]) -> None:
+    del sys.argv[1:]
     os.set_inheritable(channel, False)
     os.set_inheritable(lifeline, False)
     die_with_server(lifeline)
     logging.getLogger().addHandler(log := LogHandler())
     level = os.environ.get("AWS_LAMBDA_LOG_LEVEL", "").upper().replace("TRACE", "DEBUG")
     logging.getLogger().setLevel(logging.getLevelNamesMapping().get(level, logging.WARNING))
+    extend_path(import_path, fallback_path)
     sys.path.insert(0, code_dir := os.getcwd())
     with open(channel, "rb", closefd=False) as requests, open(channel, "wb", closefd=False) as replies:
         try:
@@ -193,13 +225,14 @@ def main(handler_name: str, channel: int, lifeline: int) -> None:
                 body, failed = marshal(handler(unmarshal(event), LambdaContext(request))), False
             except Exception as error:
                 body, failed = report(error), True
-            send(replies, body, failed=failed, sources=loaded_sources(code_dir))
+            send(replies, body, failed=failed, sources=loaded_sources([code_dir, *import_path, *fallback_path]))
 
 
 if __name__ == "__main__":
     # os._exit, because a normal exit would wait for the handler's threads.
     try:
-        main(sys.argv.pop(1), int(sys.argv.pop(1)), int(sys.argv.pop(1)))
+        divide = sys.argv.index("--", 4)
+        main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:divide], sys.argv[divide + 1 :])
     except SystemExit as request_to_exit:
         if isinstance(status := request_to_exit.code or 0, int):
             os._exit(status & 0xFF)

@@ -1,4 +1,4 @@
-"""Reads the functions of a SAM or CloudFormation template."""
+"""Reads the functions of a SAM, CloudFormation or CDK template."""
 
 from durable_execution.local.serving.template.reader import load_template
 

@@ -16,15 +16,39 @@ MAX_VALUES = 100_000
 """With every YAML alias expanded."""
 MAX_DEPTH = 64
 
+_REPEATED = "\0repeated"
+"""The key under which a mapping notes that another was written twice."""
 _STANDARD = "tag:yaml.org,2002:"
 
 
 def read_document(path: Path) -> Any:
+    """A key that is repeated inside a resource is left for `repetition` to find, as it spoils only that resource."""
+    document = _read(path)
+    outline = document
+    if isinstance(document, dict) and isinstance(resources := document.get("Resources"), dict):
+        outline = document | {"Resources": {_REPEATED: resources.get(_REPEATED)}}
+    if fault := repetition(outline):
+        raise ConfigError(f"{path}: {fault}")
+    return document
+
+
+def repetition(value: Any) -> str | None:
+    """The cause and the fix, if a key is written twice anywhere in this part of a document."""
+    pending = [value]
+    for each in pending:
+        if isinstance(each, dict) and each.get(_REPEATED):
+            return f"{each[_REPEATED]}. Remove one."
+        if isinstance(each, dict | list):
+            pending.extend(each.values() if isinstance(each, dict) else each)
+    return None
+
+
+def _read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             data = file.read(TEMPLATE_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. Give the path of a SAM template.") from None
+        raise ConfigError(f"{path}: {error.strerror}. Give the path of a template, or of cdk.out.") from None
     if len(data) > TEMPLATE_BYTES:
         raise ConfigError(f"{path}: larger than CloudFormation's limit of 1 MB. Split the template.")
     try:
@@ -55,10 +79,10 @@ def _parse(data: bytes, *, only_json: bool) -> Any:
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:
-            raise ValueError(f"the key {reprlib.repr(key)} appears twice in one object")
+            result[_REPEATED] = f"the key {reprlib.repr(key)} appears twice in one object"
         result[key] = value
     return result
 
@@ -97,13 +121,14 @@ class _Loader(yaml.SafeLoader):
 
 def _check_keys(mapping: yaml.MappingNode) -> None:
     seen = set()
-    for key, _ in mapping.value:
+    for key, _ in list(mapping.value):
         if not isinstance(key, yaml.ScalarNode) or key.tag.startswith("!"):
             raise _fault("a key must be plain text (quote a value that starts with '{{')", key)
         if key.tag == _STANDARD + "merge":
             continue
         if key.value in seen:
-            raise _fault(f"the key {reprlib.repr(key.value)} appears twice", key)
+            fault = f"the key {reprlib.repr(key.value)} appears twice, again on line {key.start_mark.line + 1}"
+            mapping.value.append(tuple(yaml.ScalarNode(_STANDARD + "str", text) for text in (_REPEATED, fault)))
         seen.add(key.value)
         if key.tag == _STANDARD + "null":
             key.tag = _STANDARD + "str"

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import base64
 import re
-import reprlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+from uuid import UUID
 
 from durable_execution.local.names import ACCOUNT, REGION
 from durable_execution.local.serving.functions import PUBLISHED_VERSION, unqualified_arn
+from durable_execution.local.serving.template import generated
+from durable_execution.local.serving.template.faults import Fault, Undeployable, section, show
 
 FUNCTION_TYPES = ("AWS::Serverless::Function", "AWS::Lambda::Function")
 ALIAS_TYPE = "AWS::Lambda::Alias"
+LAYER_TYPES = ("AWS::Serverless::LayerVersion", "AWS::Lambda::LayerVersion")
+STACK_TYPES = ("AWS::Serverless::Application", "AWS::CloudFormation::Stack")
 
-_WORK = 10_000_000  # in characters produced; references can multiply a small template without bound
 _WORK_PER_VALUE = 40
 _PSEUDO_PARAMETERS: dict[str, Any] = {
     "AWS::AccountId": ACCOUNT,
@@ -22,43 +25,64 @@ _PSEUDO_PARAMETERS: dict[str, Any] = {
     "AWS::NotificationARNs": [],
     "AWS::Partition": "aws",
     "AWS::Region": REGION,
-    "AWS::StackId": f"arn:aws:cloudformation:{REGION}:{ACCOUNT}:stack/local/00000000-0000-0000-0000-000000000000",
-    "AWS::StackName": "local",
     "AWS::URLSuffix": "amazonaws.com",
 }
-_MADE_BY_SAM = re.compile(r"Serverless(RestApi|HttpApi|DeploymentApplication)\w*|\w+(Role|Url|Stage|DeploymentGroup)")
 
 T = TypeVar("T")
-show = reprlib.Repr()
-show.maxstring, show.maxlevel = 80, 2
 
 
-class Fault(Exception):
-    """A cause and its fix. The reader adds the file and the place."""
+class Absent(str):
+    """A logical id, standing for any attribute of a resource that does not exist locally, or for any part of one."""
+
+    __slots__ = ()
+
+
+class Surroundings(Protocol):
+    """What references need to know that is not in their own file."""
+
+    name: str
+
+    def default_name(self, logical_id: str) -> str:
+        """The name of a function that has no FunctionName."""
+
+    def layer_arn(self, logical_id: str) -> str:
+        """The value of a reference to a layer."""
+
+    def passed(self, parameter: str) -> str | None:
+        """What the parent stack gives for a parameter."""
+
+    def how_to_pass(self, parameter: str) -> str:
+        """The start of a sentence that tells the user how to give it a value."""
+
+    def imported(self, name: str) -> str:
+        """What another stack exports."""
+
+    def output(self, logical_id: str, name: str) -> str:
+        """An output of a nested stack."""
 
 
 def is_intrinsic(value: Any) -> bool:
     return isinstance(value, dict) and len(value) == 1 and all(key == "Ref" or key.startswith("Fn::") for key in value)
 
 
-def section(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    value = parent.get(key)
-    if value is not None and not isinstance(value, dict):
-        raise Fault(f"{key} must be a mapping, not {show.repr(value)}. Check its indentation.")
-    return value or {}
-
-
 class References:
-    def __init__(self, template: dict[str, Any], overrides: Mapping[str, str]) -> None:
+    def __init__(self, template: dict[str, Any], stack: Surroundings, spend: Callable[[int], None]) -> None:
         self._parameters = section(template, "Parameters")
         self._mappings = section(template, "Mappings")
         self._conditions = section(template, "Conditions")
         self._resources = section(template, "Resources")
         self._globals = section(section(template, "Globals"), "Function")
-        self._overrides = overrides
+        self._stack = stack
+        self._spend = spend
+        self._overrides: Mapping[str, str] = {}
         self._known: dict[str, Any] = {}
         self._underway: list[str] = []
-        self._work = 0
+
+    def declares(self, parameter: str) -> bool:
+        return parameter in self._parameters
+
+    def override(self, overrides: Mapping[str, str]) -> None:
+        self._overrides = overrides
         for name, value in overrides.items():
             if name not in self._parameters:
                 raise Fault(f"there is no parameter {show.repr(name)}. Use one of {show.repr(list(self._parameters))}.")
@@ -79,7 +103,7 @@ class References:
             name = self.optional_text(self.setting(logical_id, "FunctionName"))
             if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise Fault(f"{show.repr(name)} cannot name a function. Use up to 64 letters, digits, - and _.")
-            return name or logical_id
+            return name or self._stack.default_name(logical_id)
 
         return self._once(f"the name of {logical_id}", find)
 
@@ -113,6 +137,8 @@ class References:
 
     def _list(self, value: Any) -> list[Any]:
         result = self.choose(value)
+        if isinstance(result, Absent):
+            return [result]
         if not isinstance(result, list):
             raise Fault(f"expected a list, but found {show.repr(result)}. Write [first, second].")
         return result
@@ -121,11 +147,6 @@ class References:
         result = _scalar(self._call(value) if is_intrinsic(value) else value)
         self._spend(_WORK_PER_VALUE + (len(result) if isinstance(result, str | list) else 0))
         return result
-
-    def _spend(self, work: int) -> None:
-        self._work += work
-        if self._work > _WORK:
-            raise Fault("the template's values expand to more than 10 MB. Nest fewer references.")
 
     def _call(self, call: dict[str, Any]) -> Any:
         match call:
@@ -142,9 +163,12 @@ class References:
                 self._spend(len(separator) * len(parts))
                 return separator.join(parts)
             case {"Fn::Split": [str(separator), text]} if separator:
-                return self.text(text).split(separator)
+                whole = self.text(text)
+                return [whole] if isinstance(whole, Absent) else whole.split(separator)
             case {"Fn::Select": [index, items]}:
                 position, choices = self.text(index), self._list(items)
+                if len(choices) == 1 and isinstance(choices[0], Absent):
+                    return choices[0]
                 if not re.fullmatch("[0-9]{1,9}", position) or int(position) >= len(choices):
                     raise Fault(f"Fn::Select has no item {show.repr(position)} in {show.repr(choices)}. Count from 0.")
                 return self._evaluate(choices[int(position)])
@@ -156,8 +180,13 @@ class References:
                 return self.choose(call)
             case {"Fn::Base64": text}:
                 return base64.b64encode(self.text(text).encode(errors="replace")).decode()
-            case {"Fn::ImportValue": name}:  # like any other resource that does not exist locally
-                return self.text(name)
+            case {"Fn::ImportValue": name}:
+                export = self.text(name)
+                return self._once(f"the import {export}", lambda: self._stack.imported(export))
+            case {"Fn::GetAZs": region}:
+                return [f"{self.optional_text(region) or REGION}{zone}" for zone in "abcdef"]
+            case {"Fn::Length": items}:
+                return str(len(self._list(items)))
         raise Fault(
             f"cannot evaluate {show.repr(call)}. "
             "Check its name and arguments, or use Ref, GetAtt, Sub, Join, Select, Split, FindInMap or If."
@@ -203,14 +232,20 @@ class References:
         """`Name` as in Ref, or `Name.Attribute` as in GetAtt."""
         if name in _PSEUDO_PARAMETERS:
             return _PSEUDO_PARAMETERS[name]
+        if name == "AWS::StackName":
+            return self._stack.name
+        if name == "AWS::StackId":
+            return f"arn:aws:cloudformation:{REGION}:{ACCOUNT}:stack/{self._stack.name}/{UUID(int=0)}"
         if name in self._parameters:
             return self._parameter(name)
         logical_id, _, attribute = name.partition(".")
         if logical_id not in self._resources:
-            if _MADE_BY_SAM.fullmatch(logical_id):
-                return logical_id
-            raise Fault(f"{show.repr(name)} is neither a parameter nor a resource. Correct the name, or declare it.")
+            return self._made_by_sam(logical_id, attribute)
         kind = section(self._resources, logical_id).get("Type")
+        if kind in LAYER_TYPES:
+            return self._stack.layer_arn(logical_id)
+        if kind in STACK_TYPES and attribute.startswith("Outputs."):
+            return self._once(name, lambda: self._stack.output(logical_id, attribute.removeprefix("Outputs.")))
         if kind in FUNCTION_TYPES:
             return self._function_attribute(logical_id, attribute)
         if kind == ALIAS_TYPE:
@@ -219,7 +254,25 @@ class References:
         if kind == "AWS::Lambda::Version":
             arn = f"{unqualified_arn(self.target(logical_id))}:{PUBLISHED_VERSION}"
             return PUBLISHED_VERSION if attribute == "Version" else arn
-        return logical_id
+        return Absent(logical_id)
+
+    def _made_by_sam(self, logical_id: str, attribute: str) -> str:
+        for owner, kind, suffix in generated.owners(logical_id, self._resources):
+            if kind in LAYER_TYPES and generated.is_layer_version(suffix):
+                return self._stack.layer_arn(owner)
+            if kind in FUNCTION_TYPES and generated.is_version(suffix):
+                return self._function_attribute(owner, "Version.Version" if attribute == "Version" else "Version")
+            if kind in FUNCTION_TYPES and suffix.startswith("Alias"):
+                alias = self._published_alias(owner)
+                if alias and suffix == generated.alias_suffix(alias):
+                    return self._function_attribute(owner, "Alias")
+        if generated.is_other(logical_id, self._resources):
+            return Absent(logical_id)
+        raise Fault(f"{show.repr(logical_id)} is neither a parameter nor a resource. Correct the name, or declare it.")
+
+    def _published_alias(self, logical_id: str) -> str | None:
+        given = self.setting(logical_id, "AutoPublishAlias")
+        return self._once(f"the alias of {logical_id}", lambda: self.optional_text(given))
 
     def _function_attribute(self, logical_id: str, attribute: str) -> str:
         name = self.function_name(logical_id)
@@ -233,23 +286,27 @@ class References:
             case "Version.Version":
                 return PUBLISHED_VERSION
             case "Alias" | "Alias.AliasArn":
-                given = self.setting(logical_id, "AutoPublishAlias")
-                if alias := self._once(f"the alias of {logical_id}", lambda: self.optional_text(given)):
+                if alias := self._published_alias(logical_id):
                     return f"{unqualified_arn(name)}:{alias}"
                 raise Fault(f"{logical_id} has no alias. Give it an AutoPublishAlias.")
+            case "DestinationQueue" | "DestinationTopic":
+                return Absent(logical_id + attribute)
         raise Fault(f"{logical_id} has no attribute {show.repr(attribute)}. Use Arn, Alias or Version.")
 
     def _parameter(self, name: str) -> Any:
         declared = section(self._parameters, name)
-        value = _scalar(self._overrides.get(name, declared.get("Default")))
+        passed = self._once(f"the parameter {name}", lambda: self._stack.passed(name))
+        value = _scalar(self._overrides.get(name, declared.get("Default")) if passed is None else passed)
         if not isinstance(value, str):
-            raise Fault(f"the parameter {name} has no value. Give it a Default that is text, or pass a value for it.")
-        return [item.strip() for item in value.split(",")] if _is_list(declared) else value
+            raise Fault(f"the parameter {name} has no value. {self._stack.how_to_pass(name)}, or add a Default.")
+        if isinstance(value, Absent) or not _is_list(declared):
+            return value
+        return [item.strip() for item in value.split(",")]
 
     def _once(self, what: str, find: Callable[[], T]) -> T:
         if what in self._underway:
             cycle = " needs ".join([*self._underway[self._underway.index(what) :], what])
-            raise Fault(f"{cycle}. Break the cycle.")
+            raise Undeployable(f"{cycle}. Break the cycle.")
         if what not in self._known:
             self._underway.append(what)
             try:
@@ -271,7 +328,9 @@ def _scalar(value: Any) -> Any:
 
 
 def _merge(inherited: Any, own: Any) -> Any:
-    """SAM's rule for Globals: mappings merge, and anything else is replaced. No list that it would join is read."""
+    """SAM's rule for Globals: mappings merge, lists are joined, and anything else is replaced."""
+    if isinstance(inherited, list) and isinstance(own, list):
+        return inherited + own
     if not all(isinstance(value, dict) and not is_intrinsic(value) for value in (inherited, own)):
         return own
     return inherited | {key: _merge(inherited.get(key), value) for key, value in own.items()}

@@ -52,7 +52,7 @@ class Process:
             child = await asyncio.create_subprocess_exec(
                 # -P keeps the script's folder off sys.path, where it would shadow the function's modules.
                 *(sys.executable, "-u", "-P", _SCRIPT, function.handler, *map(str, descriptors)),
-                *(*function.import_path, "--", *function.fallback_path),
+                *map(str, (*function.import_path, "--", *function.fallback_path)),
                 cwd=function.code_dir,
                 env={name: value.encode(errors="surrogateescape") for name, value in variables.items()},
                 stdin=asyncio.subprocess.DEVNULL,

@@ -1,0 +1,1 @@
+"""Checks, on AWS or on `serve`, what the SDK assumes of the service. See docs/first-run.md."""

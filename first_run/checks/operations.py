@@ -105,7 +105,7 @@ def context_in_one_batch(probe: Probe) -> str:
 )
 def replay_children(probe: Probe) -> str:
     if probe.first:
-        kept = {"Payload": "", "ContextOptions": {"ReplayChildren": True}}
+        kept = {"ContextOptions": {"ReplayChildren": True}}
         probe.send(context("outer", "START"), context("inner", "START", ParentId="outer"))
         probe.send(*whole_step("work", "1", ParentId="inner"))
         probe.suspend(context("inner", "SUCCEED", ParentId="outer", **kept), context("outer", "SUCCEED", **kept))

@@ -3,6 +3,7 @@
 import json
 
 from durable_execution.protocol.records import CANCEL_REQUEST
+from durable_execution.runtime.operation import ARGUMENTS_SUBTYPE
 from durable_execution.runtime.ordering import ORDER_SUBTYPE
 
 from ..findings import expect
@@ -52,7 +53,7 @@ def order_step(probe: Probe) -> str:
 
 @checks.add("A STEP with the SubType Arguments is stored", needed_by="Noticing changed arguments (runtime/claims.py)")
 def arguments_step(probe: Probe) -> str:
-    return _note(probe, "Arguments", "null")
+    return _note(probe, ARGUMENTS_SUBTYPE, "null")
 
 
 @checks.add(

@@ -1,19 +1,21 @@
 """Timestamps, from which a replay works out the order of events."""
 
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import pairwise
 
-from durable_execution.protocol.records import to_ms
+from durable_execution.protocol.records import Record, to_ms
 
 from ..findings import Broken, Unchecked, expect
 from ..probe import Probe
-from ..updates import callback, step, whole_step
+from ..updates import callback, context, step, wait, whole_step
 from .check import Topic
 
 checks = Topic()
 
 _STEPS = 30
+_KINDS = ("step", "context", "wait", "callback")
 
 
 def _ms(moment: datetime) -> int:
@@ -36,31 +38,45 @@ def timestamps_advance(probe: Probe) -> str:
     return f"{_STEPS} steps in a row ended {min(gaps)} to {max(gaps)} ms apart"
 
 
+def _times(records: Mapping[str, Record]) -> dict[str, list[int]]:
+    return {name: [records[name].start_ms, records[name].end_ms] for name in _KINDS if name in records}
+
+
+def _finish_one_of_each(probe: Probe) -> dict[str, list[int]]:
+    """Returns their times, as the replies gave them."""
+    probe.send(step("step", "START"), context("context", "START"), wait("wait", 1), callback("callback"))
+    probe.answer(probe["callback"].callback_id, "yes")
+    probe.poll("callback")
+    probe.poll("wait")
+    probe.send(step("step", "SUCCEED", Payload="1"), context("context", "SUCCEED", Payload="1"))
+    return _times(probe.records)
+
+
 @checks.add(
-    "An operation's times are the same in the reply, a later event, the state and history",
-    needed_by="A replay's order matching the first run's (runtime/ordering.py), and the replay command",
+    "An operation's times are the same in the reply, a later event and the state",
+    needed_by="A replay's order matching the first run's (runtime/ordering.py)",
 )
 def timestamps_agree(probe: Probe) -> str:
-    names = [f"step-{number}" for number in range(5)]
-
-    def times() -> list[list[int]]:
-        return [[probe[name].start_ms, probe[name].end_ms] for name in names]
-
     if probe.first:
-        for name in names:
-            probe.send(step(name, "START"))
-            probe.send(step(name, "SUCCEED", Payload="1"))
-        probe.suspend(*whole_step("replied", json.dumps(times())))
-    if not set(names) <= {wire["Id"] for wire in probe.event_operations}:
-        raise Unchecked("The event left the steps to a later page")
+        probe.suspend(*whole_step("replied", json.dumps(_finish_one_of_each(probe))))
     replied = json.loads(probe["replied"].result)
-    expect("The event's times", times(), replied)
-    state = probe.state()
-    expect("The state's times", [[state[name].start_ms, state[name].end_ms] for name in names], replied)
-    events = probe.history("WaitStarted")
-    recorded = [[_ms(event["EventTimestamp"]) for event in events if event.get("Id") == name] for name in names]
+    expect("The times in the next invocation", _times(probe.records), replied)
+    expect("The state's times", _times(probe.state()), replied)
+    if not set(_KINDS) <= {wire["Id"] for wire in probe.event_operations}:
+        raise Unchecked("The event left the operations to a later page")
+    return "They agreed to the millisecond, for a step, a context, a wait and a callback"
+
+
+@checks.add(
+    "History's events bear their operations' times",
+    needed_by="Replaying a saved history in the order in which it ran (client/state.py)",
+)
+def history_times(probe: Probe) -> str:
+    replied = _finish_one_of_each(probe)
+    events = probe.history("ContextSucceeded")
+    recorded = {name: [_ms(event["EventTimestamp"]) for event in events if event.get("Id") == name] for name in _KINDS}
     expect("History's times", recorded, replied)
-    return f"All four agreed to the millisecond, for the start and the end of {len(names)} steps"
+    return "They agreed to the millisecond, for a step, a context, a wait and a callback"
 
 
 @checks.add(

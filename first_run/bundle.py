@@ -8,17 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 # The runtime has a botocore of its own, which may be too old to pause an execution.
-_PACKAGES = (
-    "first_run",
-    "durable_execution",
-    "boto3",
-    "botocore",
-    "dateutil",
-    "jmespath",
-    "s3transfer",
-    "six",
-    "urllib3",
-)
+_PACKAGES = ("first_run", "durable_execution", "boto3", "botocore", "dateutil", "jmespath", "s3transfer", "urllib3")
+_IF_INSTALLED = ("six", "tzdata")
+"""Which of these dateutil needs depends on its version."""
 
 
 def bundle() -> bytes:
@@ -32,12 +24,12 @@ def bundle() -> bytes:
 
 
 def _files() -> Iterator[tuple[Path, str]]:
-    for package in _PACKAGES:
+    for package in (*_PACKAGES, *filter(find_spec, _IF_INSTALLED)):
         spec = find_spec(package)
         if spec is None or spec.origin is None:
             raise ModuleNotFoundError(f"{package} is not installed. Run `make first-run`, which installs it.")
         origin = Path(spec.origin)
-        if spec.submodule_search_locations is None:
+        if origin.name != "__init__.py":
             yield origin, origin.name
             continue
         for folder, children, files in os.walk(origin.parent):

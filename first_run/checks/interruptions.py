@@ -74,6 +74,7 @@ def stop(probe: Probe) -> str:
 def _pause_self(probe: Probe) -> str:
     if not probe.first:
         raise Reply("SUCCEEDED", Result=json.dumps([each.id for each in probe.records.values() if each.result]))
+    probe.send(*whole_step("began"))  # tells the next invocation apart, even if the later batches are lost
     _control(probe, "pause_durable_execution", probe.arn)
     for number, _ in enumerate(patiently()):
         reply = probe.call(*whole_step(f"step-{number}", "1"))

@@ -27,7 +27,7 @@ def server(tmp_path_factory):
     template["Resources"]["Faulty"] = {**function, "Properties": properties}
     path = tmp_path_factory.mktemp("first-run") / "template.json"
     path.write_text(json.dumps(template))
-    with Server("--template", path, "--max-workers", 8) as server:
+    with Server("--template", path, "--max-workers", 5) as server:
         yield server
 
 
@@ -36,7 +36,7 @@ def runs(server):
     """The command's exit status and report, and the faulty service's findings. Time is real, so they run together."""
     command = [sys.executable, "-m", "first_run", "--json", "--endpoint-url", server.url]
     with subprocess.Popen(command, cwd=ROOT, env=environment(), stdout=subprocess.PIPE) as process:
-        faulty = dict(run_checks(server.client(), "Faulty", list(CHECKS), at_once=len(CHECKS)))
+        faulty = dict(run_checks(server.client(), "Faulty", list(CHECKS), at_once=len(CHECKS), seconds=60))
         report = json.loads(process.communicate()[0])
     return process.returncode, report, faulty
 

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import signal
 from datetime import UTC, datetime
 from functools import cache
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import boto3
 import pytest
 from botocore.stub import ANY, Stubber
 
-from first_run.command import main
+from first_run.command import interrupt_on_signals, main
 from first_run.findings import Verdict
 from first_run.running import run_checks
 from first_run.template import TEMPLATE
@@ -185,6 +186,21 @@ def test_ctrl_c_stops_the_executions_and_deletes_the_stack(account):
     account.deletes(running=True)
 
     assert main(RUN) == 130
+
+
+def test_sigterm_cleans_up_too(account):
+    account.deploys()
+    account.functions.client.meta.events.register(
+        "provide-client-params.*.Invoke", lambda **_: signal.raise_signal(signal.SIGTERM)
+    )
+    account.deletes()
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    interrupt_on_signals()
+    try:
+        assert main(RUN) == 130
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def test_an_interrupted_run_reports_what_it_had_found(account, monkeypatch, capsys):

@@ -7,7 +7,7 @@ PYTHON314 ?= python3.14
 VALIDATOR := $(VENV)/conformance
 SAM_VENV ?= $(VENV)-sam
 
-.PHONY: bench conformance demo drill first-run package test lint format check
+.PHONY: bench conformance demo drill package test lint format check
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -20,6 +20,7 @@ demo: $(VENV)/.ready
 drill: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.drill
 
+.PHONY: first-run
 # The only target that uses your AWS account. It asks before it creates anything.
 first-run: $(VENV)/.ready
 	@$(BIN)/python -m first_run $(ARGS)

@@ -21,6 +21,11 @@ demo: $(VENV)/.ready
 drill: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.drill
 
+.PHONY: first-run
+# The only target that uses your AWS account. It asks before it creates anything.
+first-run: $(VENV)/.ready
+	@$(BIN)/python -m first_run $(ARGS)
+
 # The SAM CLI pins its dependencies, so it gets its own environment. The date turns off its check for updates.
 $(SAM_VENV)/.ready:
 	$(PYTHON) -m venv $(SAM_VENV)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from ..terminal import safe_text
 from .common import OK, Subparsers, connect, print_json, tell
 from .outcome import summary
-from .remote import add_remote_parser
+from .remote import UNITS, add_remote_parser, past_time
 
 if TYPE_CHECKING:
     from ..client import ExecutionInfo
@@ -20,14 +19,15 @@ if TYPE_CHECKING:
 _DESCRIPTION = """\
 Lists a function's executions, newest first. Times are in UTC.
 A TIME is an age, such as 90s, 15m, 12h or 7d, or is in ISO 8601, such as 2026-03-01 or 2026-03-01T09:30+01:00."""
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def add_parser(subparsers: Subparsers) -> None:
     from ..client.info import STATUSES
 
     parser = add_remote_parser(subparsers, "list", "list a function's executions", _DESCRIPTION, _list)
-    parser.add_argument("function", metavar="FUNCTION", help="a name or ARN; add :VERSION for one version only")
+    parser.add_argument(
+        "function", metavar="FUNCTION", help="a name or ARN; add :VERSION or :ALIAS for one version only"
+    )
     parser.add_argument(
         "--status",
         action="append",
@@ -37,8 +37,8 @@ def add_parser(subparsers: Subparsers) -> None:
         help=f"only those with this status; may be repeated ({', '.join(STATUSES)})",
     )
     parser.add_argument("--name", help="only those with this name")
-    parser.add_argument("--since", type=_time, metavar="TIME", help="only those started after this")
-    parser.add_argument("--until", type=_time, metavar="TIME", help="only those started before this")
+    parser.add_argument("--since", type=past_time, metavar="TIME", help="only those started after this")
+    parser.add_argument("--until", type=past_time, metavar="TIME", help="only those started before this")
     parser.add_argument("--oldest-first", action="store_true", help="reverse the order")
     parser.add_argument("--limit", type=_limit, default=50, metavar="N", help="at most N, or 0 for all (default: 50)")
 
@@ -71,24 +71,14 @@ def _row(info: ExecutionInfo) -> tuple[str, ...]:
 
 
 def _span(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= size), "s")
-    return f"{seconds / _UNITS[unit]:.1f}{unit}"
+    unit = next((unit for unit, size in UNITS.items() if seconds >= size), "s")
+    return f"{seconds / UNITS[unit]:.1f}{unit}"
 
 
 def _print_table(rows: list[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _time(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"([0-9]+)([dhms])", text):
-            return datetime.now(UTC) - timedelta(seconds=int(age[1]) * _UNITS[age[2]])
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither an age such as 12h nor an ISO 8601 time") from None
 
 
 def _limit(text: str) -> int:

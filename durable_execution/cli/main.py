@@ -14,7 +14,21 @@ from typing import Any, NoReturn, TextIO
 from .common import BAD_INPUT, CliError, complain
 from .service_errors import explain
 
-_COMMANDS = ("run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback")
+_COMMANDS = (
+    "run",
+    "serve",
+    "start",
+    "list",
+    "show",
+    "replay",
+    "cancel",
+    "stop",
+    "stop-all",
+    "pause",
+    "resume",
+    "delete",
+    "callback",
+)
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -108,5 +122,5 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
-        importlib.import_module(f".{name}", __package__).add_parser(subparsers)
+        importlib.import_module(f".{name}".replace("-", "_"), __package__).add_parser(subparsers)
     return parser

@@ -5,14 +5,19 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
+import re
+import sys
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from ..terminal import safe_text
-from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json
+from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json, tell
 
 if TYPE_CHECKING:
     from ..client import DurableClient, ExecutionInfo
+
+UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def add_remote_parser(
@@ -41,6 +46,31 @@ def seconds(text: str) -> float:
         if 0 <= (number := float(text)) < math.inf:
             return number
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, zero or more")
+
+
+def past_time(text: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"([0-9]+)([dhms])", text):
+            return datetime.now(UTC) - timedelta(seconds=int(age[1]) * UNITS[age[2]])
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither an age such as 12h nor an ISO 8601 time") from None
+
+
+def add_yes_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", action="store_true", help="go ahead without asking; needed if there is no terminal")
+
+
+def confirm(args: argparse.Namespace, plan: str) -> None:
+    """Says what is about to be done for good, and returns only if that is wanted."""
+    if not args.yes and not sys.stdin.isatty():
+        raise CliError(f"{plan} Nothing was done: pass --yes to go ahead.")
+    tell(plan)
+    if not args.yes:
+        print("Type yes to go ahead: ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise CliError("Nothing was done, as the answer was not yes.")
 
 
 def wait_for_end(client: DurableClient, arn: str, timeout: float | None) -> ExecutionInfo:

@@ -23,12 +23,18 @@ def explain(error: Exception) -> CliError | None:
     """None if the error is neither's."""
     from botocore import exceptions
 
-    from ..client.errors import ArgumentError, NotCancellableError, UnexpectedReplyError
+    from ..client.errors import (
+        ArgumentError,
+        BulkStopError,
+        NotCancellableError,
+        OutdatedBotoError,
+        UnexpectedReplyError,
+    )
 
     match error:
-        case ArgumentError() | NotCancellableError():
+        case ArgumentError() | NotCancellableError() | OutdatedBotoError():
             return CliError(str(error))
-        case UnexpectedReplyError():
+        case UnexpectedReplyError() | BulkStopError():
             return CliError(str(error), SERVICE)
         case exceptions.ClientError():
             code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))

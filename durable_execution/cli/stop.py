@@ -6,10 +6,11 @@ import argparse
 
 from .common import OK, Subparsers, connect
 from .outcome import summary
-from .remote import add_arn_argument, add_remote_parser, report
+from .remote import add_arn_argument, add_remote_parser, report, wait_for_end
 
 _DESCRIPTION = """\
 Ends an execution at once, with no cleanup; `cancel` lets it clean up. One that has ended is left as it is."""
+_READ_LAG_SECONDS = 15
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -23,7 +24,7 @@ def _stop(args: argparse.Namespace) -> int:
     info = client.describe(args.arn)
     if running := info.ended_at is None:
         client.stop(args.arn, args.reason)
-        info = client.describe(args.arn)
+        info = wait_for_end(client, args.arn, _READ_LAG_SECONDS)
     state = f"is now {info.status}" if running else f"had already ended as {info.status}"
     report(args, summary(info), f"The execution {info.name} {state}.")
     return OK

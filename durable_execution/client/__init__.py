@@ -1,11 +1,12 @@
 """Starts, inspects and controls executions from outside."""
 
 from .client import DurableClient
-from .errors import ExecutionFailedError, NotCancellableError
+from .errors import BulkStopError, ExecutionFailedError, NotCancellableError
 from .info import CallbackInfo, ExecutionInfo
 from .views import RecordedError, RecordedOperation
 
 __all__ = [
+    "BulkStopError",
     "CallbackInfo",
     "DurableClient",
     "ExecutionFailedError",

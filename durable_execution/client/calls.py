@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+import botocore
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 
 from ..protocol.boto import to_wire
-from .errors import UnexpectedReplyError
-from .pacing import pacer_for
+from .errors import OutdatedBotoError, UnexpectedReplyError
+from .pacing import Patience, pacer_for, polls
 from .state import Wire
 
 _THROTTLED_ATTEMPTS = 8
@@ -29,10 +30,28 @@ def boto_client(service: str, *, endpoint_url: str | None, profile: str | None, 
 class Calls:
     def __init__(self, client: Any) -> None:
         self.client = client
+        self.patience = Patience()
 
     def __call__(self, method: str, **parameters: Any) -> Wire:
-        """Leaves out parameters that are None. Tries again while throttled; botocore retries other faults."""
+        """Leaves out parameters that are None. Waits a while for an execution or a job that is not found."""
+        if not hasattr(self.client, method):
+            raise OutdatedBotoError(
+                f"botocore {botocore.__version__} does not have the call {method}. "
+                "Upgrade it with `pip install --upgrade boto3 botocore`."
+            )
         given = {key: value for key, value in parameters.items() if value is not None}
+        subject = given.get("DurableExecutionArn") or given.get("JobId")
+        for _ in polls(self.patience.seconds_for(subject) if subject else 0):
+            try:
+                return self._send(method, given)
+            except ClientError as error:
+                if error_code(error) != "ResourceNotFoundException":
+                    raise
+                missing = error
+        raise missing
+
+    def _send(self, method: str, given: Wire) -> Wire:
+        """Tries again while throttled; botocore retries other faults."""
         pacer = pacer_for(self.client.meta.endpoint_url, method)
         for attempt in count(1):
             pacer.take_turn()

@@ -10,17 +10,18 @@ from typing import Any, TypeVar, overload
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from ..durations import Duration
+from ..durations import Duration, to_seconds
 from ..protocol.boto import check_client
-from ..protocol.limits import PAGE_ITEMS
 from ..protocol.records import CANCEL_REQUEST
 from ..serialization import UNDECLARED, external_codec
-from . import arguments
+from . import arguments, listing
+from .bulk_stop import STOPPABLE, count_at_end
 from .calls import Calls, boto_client, error_code, is_outage
 from .errors import NOT_CANCELLABLE, ArgumentError, ExecutionFailedError, NotCancellableError
 from .following import catch_up, has_ended, history_pages
 from .history import OPERATION_KINDS, Event
 from .info import OPEN_STATUSES, CallbackInfo, ExecutionInfo, execution_info, open_callbacks
+from .name_reuse import check_input_was_taken
 from .pacing import polls
 from .state import operations_in
 from .views import RecordedOperation, recorded_operation
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 _OUTAGE_SECONDS = 60
 _FIRST_EVENTS = 20
+_REASON_CHARACTERS = 1024
 
 
 class DurableClient:
@@ -54,13 +56,22 @@ class DurableClient:
         self._call = Calls(client)
 
     def start(
-        self, function: str, payload: Any = None, *, name: str | None = None, tenant_id: str | None = None
+        self,
+        function: str,
+        payload: Any = None,
+        *,
+        name: str | None = None,
+        tenant_id: str | None = None,
+        check_input: bool = True,
     ) -> str:
         """Starts an execution and returns its ARN. With no version or alias in `function`, it runs `$LATEST`.
 
-        The same `name` and payload give the same execution again. The service refuses that name with another payload.
+        The same `name` and payload give the same execution again. For that name with another payload, Lambda starts
+        nothing and gives the old ARN too. So a start with a name reads the input back, and raises
+        `DurableExecutionAlreadyStartedException` if it differs. `check_input=False` saves that call.
         """
         function, qualifier = arguments.function_and_qualifier(function)
+        sent = arguments.execution_input(payload)
         reply = self._call(
             "invoke",
             FunctionName=function,
@@ -68,7 +79,7 @@ class DurableClient:
             InvocationType="Event",
             # With no name, a call that is repeated after a lost reply would start a second execution.
             DurableExecutionName=str(uuid.uuid4()) if name is None else arguments.execution_name(name),
-            Payload=arguments.execution_input(payload),
+            Payload=sent,
             TenantId=tenant_id,
         )
         if "Payload" in reply:
@@ -77,7 +88,11 @@ class DurableClient:
             raise ArgumentError(
                 f"{function} was invoked, but no execution started. It needs a DurableConfig to be a durable function."
             )
-        return str(reply["DurableExecutionArn"])
+        arn = str(reply["DurableExecutionArn"])
+        self._call.patience.expect(arn)
+        if name is not None and check_input:
+            check_input_was_taken(self._call, arn, name, sent.decode())
+        return arn
 
     @overload
     def wait(self, arn: str, *, result_type: type[T], timeout: Duration | None = None) -> T: ...
@@ -94,8 +109,8 @@ class DurableClient:
         for elapsed in polls(timeout):
             try:
                 status, heard_at = self._call.describe(arn, data=False)["Status"], elapsed
-                if status not in OPEN_STATUSES:
-                    execution = self.describe(arn)
+                # The second read can be older than the first.
+                if status not in OPEN_STATUSES and (execution := self.describe(arn)).status not in OPEN_STATUSES:
                     break
             except (ClientError, BotoCoreError) as error:
                 # A wait of hours should outlast a network fault. A wrong endpoint should show at once.
@@ -122,21 +137,20 @@ class DurableClient:
     ) -> Iterator[ExecutionInfo]:
         """The function's executions, newest first, fetched a page at a time as they are asked for.
 
-        With no version or alias in `function`, those of all its versions.
+        With no version or alias in `function`, those of all its versions. An alias stands for the versions that it
+        routes to now, and not those that it did before.
         """
         function, qualifier = arguments.function_and_qualifier(function)
-        pages = self._call.pages(
-            "list_durable_executions_by_function",
-            FunctionName=function,
-            Qualifier=qualifier,
-            Statuses=None if status is None else arguments.statuses(status),
-            DurableExecutionName=None if name is None else arguments.execution_name(name),
+        return listing.executions(
+            self._call,
+            function,
+            qualifier,
+            [] if status is None else arguments.statuses(status),
+            None if name is None else arguments.execution_name(name),
+            oldest_first=oldest_first,
             StartedAfter=None if started_after is None else arguments.aware(started_after),
             StartedBefore=None if started_before is None else arguments.aware(started_before),
-            ReverseOrder=oldest_first or None,
-            MaxItems=PAGE_ITEMS,
         )
-        return (execution_info(wire) for page in pages for wire in page.get("DurableExecutions", ()))
 
     def history(self, arn: str) -> builtins.list[Event]:
         """All events, oldest first, with timestamps in epoch seconds. `json.dump` can save them for `replay`."""
@@ -221,6 +235,74 @@ class DurableClient:
         """Ends the execution at once, with no cleanup. `reason` becomes its error's message."""
         error = arguments.error_object(reason)
         self._call("stop_durable_execution", DurableExecutionArn=arguments.execution_arn(arn), Error=error or None)
+
+    def pause(self, arn: str, reason: str | None = None, *, pause_timeout: bool = True) -> None:
+        """Asks Lambda to invoke the execution no more until `resume`. Its waits, callbacks and invokes go on.
+
+        The status changes a little later. `pause_timeout` stops the clock of the execution's timeout too.
+        """
+        self._call(
+            "pause_durable_execution",
+            DurableExecutionArn=arguments.execution_arn(arn),
+            Reason=_short_reason(reason),
+            ExecutionTimeoutPaused=pause_timeout,
+        )
+
+    def resume(self, arn: str, reason: str | None = None) -> None:
+        """Lets an execution that is PAUSED or PAUSING go on."""
+        self._call(
+            "resume_durable_execution", DurableExecutionArn=arguments.execution_arn(arn), Reason=_short_reason(reason)
+        )
+
+    def delete(self, arn: str) -> None:
+        """Deletes an execution that has ended, with its input, result and history. This cannot be undone."""
+        self._call("delete_durable_execution", DurableExecutionArn=arguments.execution_arn(arn))
+        self._call.patience.forget(arn)
+
+    def stop_all(
+        self,
+        function: str,
+        *,
+        status: str | Iterable[str] = STOPPABLE,
+        started_before: datetime | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        timeout: Duration | None = None,
+    ) -> int:
+        """Stops the function's executions for good, with no cleanup, and returns how many. `dry_run` only counts them.
+
+        With no version in `function`, those of all its versions. Lambda does this as a job, which goes on after a
+        `TimeoutError` or a Ctrl-C. If the job does not complete, this raises `BulkStopError`.
+        """
+        function, version = arguments.function_and_qualifier(function)
+        if version is not None and listing.is_alias(version):
+            raise ArgumentError(
+                f"Executions cannot be stopped by an alias, such as {version}. "
+                f"Name a version, as in {function}:7, or only {function} for all its versions."
+            )
+        wanted = [status] if isinstance(status, str) else [*dict.fromkeys(status)]
+        if not wanted or any(each not in STOPPABLE for each in wanted):
+            raise ArgumentError(f"status= takes RUNNING, PAUSED or both, not {wanted!r}.")
+        if timeout is not None:
+            to_seconds(timeout, "timeout=")  # a bad one must be refused before anything is stopped
+        job = self._call(
+            "stop_durable_executions_by_function",
+            FunctionName=function,
+            Qualifier=version,
+            ExecutionStatuses=wanted,
+            StartedBefore=None if started_before is None else arguments.aware(started_before),
+            StopReason=_short_reason(reason),
+            DryRun=dry_run,
+        )
+        return count_at_end(self._call, function, self._call.require(job, "JobId"), timeout, dry_run=dry_run)
+
+
+def _short_reason(reason: str | None) -> str | None:
+    if not isinstance(reason, str | None):
+        raise TypeError(f"A reason is text, not {type(reason).__name__}. Pass str(reason).")
+    if reason is not None and len(reason) > _REASON_CHARACTERS:
+        raise ArgumentError(f"The reason is over the service's limit of {_REASON_CHARACTERS:,} characters. Shorten it.")
+    return reason
 
 
 def calls_of(client: DurableClient) -> Calls:

@@ -31,9 +31,17 @@ class NotCancellableError(TypeError):
     """The execution's handler does not have `@durable_execution(cancellable=True)`."""
 
 
+class BulkStopError(Exception):
+    """The job of `stop_all` failed, timed out or was cancelled. What it had stopped stays stopped."""
+
+
 class ArgumentError(ValueError):
     """The service would refuse this value. The command line tells it from a bug by its class."""
 
 
 class UnexpectedReplyError(OSError):
     """Something answered, but not as Lambda does."""
+
+
+class OutdatedBotoError(RuntimeError):
+    """The installed botocore is older than the call."""

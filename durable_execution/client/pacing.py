@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 import threading
+from collections import OrderedDict
 from collections.abc import Iterator
 from time import monotonic, sleep
 
@@ -20,6 +21,7 @@ _LIMITS = {
 _SHARE = 0.8
 """Leaves room for the console and for other processes."""
 _FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.05, 1.3, 5.0
+_NEW_SECONDS, _UNKNOWN_SECONDS = 15.0, 2.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 
 
@@ -71,3 +73,29 @@ def polls(timeout: Duration | None) -> Iterator[float]:
         if (left := began + limit - monotonic()) <= 0:
             return
         sleep(min(delay, left))
+
+
+class Patience:
+    """How long to doubt a 404. Lambda's reads lag its writes, so what was just made may not be found yet."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sure_until: OrderedDict[str, float] = OrderedDict()
+
+    def expect(self, key: str) -> None:
+        """The service has just given out this ARN or id, so it cannot be a wrong one."""
+        with self._lock:
+            now = monotonic()
+            self._sure_until[key] = now + _NEW_SECONDS
+            self._sure_until.move_to_end(key)
+            while next(iter(self._sure_until.values())) < now:
+                self._sure_until.popitem(last=False)
+
+    def forget(self, key: str) -> None:
+        with self._lock:
+            self._sure_until.pop(key, None)
+
+    def seconds_for(self, key: str) -> float:
+        """Any other may have been made by another process a moment ago, or may be wrong."""
+        with self._lock:
+            return max(_UNKNOWN_SECONDS, self._sure_until.get(key, -math.inf) - monotonic())

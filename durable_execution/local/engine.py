@@ -22,7 +22,7 @@ class Engine:
     def __init__(self, timer_lag: Callable[[], float]) -> None:
         self._timer_lag = timer_lag
         self.executions: dict[str, Execution] = {}
-        self.by_name: dict[str, Execution] = {}
+        self.by_name: dict[tuple[str, str], Execution] = {}
         self.callbacks: dict[str, tuple[Execution, str]] = {}
         self.runnable: dict[str, None] = {}
         self.invokes: list[ChainedInvoke] = []
@@ -36,7 +36,7 @@ class Engine:
         return self.executions[arn]
 
     def add(self, execution: Execution) -> None:
-        self.executions[execution.arn] = self.by_name[execution.name] = execution
+        self.executions[execution.arn] = self.by_name[execution.unique_name] = execution
         self.deadlines.add(execution.deadline, execution)
         self.review(execution)
 
@@ -53,8 +53,8 @@ class Engine:
 
     def delete(self, execution: Execution) -> None:
         del self.executions[execution.arn]
-        if self.by_name.get(execution.name) is execution:
-            del self.by_name[execution.name]
+        if self.by_name.get(execution.unique_name) is execution:
+            del self.by_name[execution.unique_name]
         for operation in execution.operations.values():
             if operation.callback_id is not None:
                 del self.callbacks[operation.callback_id]
@@ -170,6 +170,8 @@ class Engine:
                 else:
                     error = error_object("Callback.Heartbeat", "Callback timed out on heartbeat")
                 self.finish(execution, operation, "TIMED_OUT", now, error=error, ended_at=timer.due)
+            case "EXECUTION" if execution.awaits_retry:
+                self.close(execution, "FAILED", timer.due, error=next(execution.failures()))
             case "EXECUTION":
                 message = f"Execution timed out after {execution.timeout} seconds."
                 self.close(execution, "TIMED_OUT", timer.due, error=error_object("Execution.Timeout", message))

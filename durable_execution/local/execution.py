@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from durable_execution.local import names
 from durable_execution.local.pages import Pages
-from durable_execution.local.records import ChainedInvoke, Event, Operation, Update
+from durable_execution.local.records import ChainedInvoke, ErrorObject, Event, Operation, Update
 
 RETENTION_DAYS = 14
 
@@ -90,6 +92,11 @@ class Execution:
         return self.operations[self.id]
 
     @property
+    def unique_name(self) -> tuple[str, str]:
+        """All versions of a function share their executions' names."""
+        return names.split_function(self.function, "The function")[0], self.name
+
+    @property
     def closed(self) -> bool:
         return self.status not in ("RUNNING", "PAUSING", "PAUSED")
 
@@ -97,6 +104,22 @@ class Execution:
     def runnable(self) -> bool:
         """Due an invocation, with none running."""
         return self.wants_invocation and self.running is None and self.status == "RUNNING"
+
+    @property
+    def awaits_retry(self) -> bool:
+        """Its last invocation failed, and the next has not begun."""
+        return self.failed_invocations > 0 and self.running is None and self.status == "RUNNING"
+
+    def runs(self, function_arn: str, version: str | None) -> bool:
+        """Whether it is of this function, whose ARN is unqualified, and of this version if one is given."""
+        return self.arn.startswith(f"{function_arn}:{version}/" if version else f"{function_arn}:")
+
+    def failures(self) -> Iterator[ErrorObject]:
+        """The errors of the invocations that `failed_invocations` counts, latest first."""
+        details = (event.details for event in reversed(self.events) if event.type == "InvocationCompleted")
+        return islice(
+            (each["Error"] for each in details if each and each["Error"] is not None), self.failed_invocations
+        )
 
     def store(self, operation: Operation) -> None:
         if (before := self.operations.get(operation.id)) is not None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from durable_execution.local import names
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import ErrorObject, Event, Json, Operation, copy_error
-from durable_execution.local.wire import identity, seconds
+from durable_execution.local.wire import identity, present, seconds
 
 
 def summary(execution: Execution) -> Json:
     root = execution.root
-    return _present(
+    return present(
         DurableExecutionArn=execution.arn,
         DurableExecutionName=execution.name,
         FunctionArn=execution.arn.partition("/")[0],
@@ -27,7 +27,7 @@ def describe(execution: Execution, with_data: bool = True) -> Json:
         "Result": root.result,
         "Error": None if root.error is None else copy_error(root.error),
     }
-    return _present(
+    return present(
         **summary(execution),
         Version=names.version_of(execution.arn),
         ExpectedExecutionTimeoutTimestamp=None if execution.closed else seconds(execution.deadline),
@@ -35,7 +35,7 @@ def describe(execution: Execution, with_data: bool = True) -> Json:
         ExecutionDataIncluded=with_data,
         **(data if with_data else {}),
         PauseDetails=pause
-        and _present(
+        and present(
             PauseRequestTimestamp=seconds(pause.requested_at),
             Reason=pause.reason,
             ExecutionTimeoutPaused=pause.stops_timeout,
@@ -80,14 +80,14 @@ def _operation_details(event_type: str, operation: Operation, execution: Executi
         case "WaitCancelled" if operation.error is None:
             return {}
         case "CallbackStarted":
-            return _present(
+            return present(
                 CallbackId=operation.callback_id,
                 Timeout=options.get("TimeoutSeconds") or None,
                 HeartbeatTimeout=options.get("HeartbeatTimeoutSeconds") or None,
             )
         case "ChainedInvokeStarted":
             child = execution.children.get(operation.id)
-            return _present(
+            return present(
                 FunctionName=options["FunctionName"],
                 TenantId=options.get("TenantId"),
                 Input=_wrap(operation.input),
@@ -97,7 +97,7 @@ def _operation_details(event_type: str, operation: Operation, execution: Executi
     details = {"Result": _wrap(operation.result)} if "Succeeded" in event_type else {"Error": _wrap(operation.error)}
     if operation.type == "STEP":
         delay = options["NextAttemptDelaySeconds"] if operation.status == "PENDING" else None
-        details["RetryDetails"] = _present(CurrentAttempt=operation.attempt, NextAttemptDelaySeconds=delay)
+        details["RetryDetails"] = present(CurrentAttempt=operation.attempt, NextAttemptDelaySeconds=delay)
     return details
 
 
@@ -112,8 +112,4 @@ def _lifecycle_details(event: Event) -> Json:
 
 
 def _wrap(data: str | ErrorObject | None) -> Json:
-    return _present(Payload=copy_error(data) if isinstance(data, dict) else data, Truncated=False)
-
-
-def _present(**members: object) -> Json:
-    return {key: value for key, value in members.items() if value is not None}
+    return present(Payload=copy_error(data) if isinstance(data, dict) else data, Truncated=False)

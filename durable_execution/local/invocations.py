@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from durable_execution.local import names, pages, pauses, wire
 from durable_execution.local.engine import Engine
 from durable_execution.local.execution import Execution, Running
@@ -10,7 +12,12 @@ from durable_execution.local.refusals import conflict, invalid
 from durable_execution.local.replies import Reply, read_reply
 from durable_execution.protocol.transport import ServiceError
 
-_LONGEST_BACK_OFF_SECONDS = 60
+# AWS was recorded waiting 1, 1, 2, 3 and 5 s. How it goes on is a guess.
+_BACK_OFF_SECONDS = (1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 60)
+_NOTHING_PENDING_SECONDS = (1, 2, 4)
+_NOTHING_PENDING = error_object(
+    "InvalidParameterValueException", "Cannot return PENDING status with no pending operations."
+)
 
 
 def begin(engine: Engine, execution: Execution, page_size: int, now: int) -> Invocation:
@@ -45,6 +52,9 @@ def end_with_reply(engine: Engine, execution: Execution, returned: object, now: 
         _record_end(execution, now, error)
         engine.close(execution, "FAILED", now, error=error)
         return
+    if reply.status == "PENDING" and _nothing_pending(execution):
+        _end_with_nothing_pending(engine, execution, now)
+        return
     _record_end(execution, now)
     if reply.status != "PENDING":
         engine.close(execution, reply.status, now, reply.result, reply.error)
@@ -57,13 +67,30 @@ def end_with_reply(engine: Engine, execution: Execution, returned: object, now: 
     _go_idle(engine, execution, now)
 
 
-def end_with_error(engine: Engine, execution: Execution, error: ErrorObject, most_failures: int, now: int) -> None:
+def end_with_error(
+    engine: Engine, execution: Execution, error: ErrorObject, most_failures: int | None, now: int
+) -> None:
     _record_end(execution, now, error)
     execution.failed_invocations += 1
-    if execution.failed_invocations >= most_failures:
+    if most_failures is not None and execution.failed_invocations >= most_failures:
         engine.close(execution, "FAILED", now, error=error)
-        return
-    execution.retry_at = now + min(2 ** (execution.failed_invocations - 1), _LONGEST_BACK_OFF_SECONDS) * 1000
+    else:
+        _retry(engine, execution, _BACK_OFF_SECONDS[: execution.failed_invocations][-1], now)
+
+
+def _end_with_nothing_pending(engine: Engine, execution: Execution, now: int) -> None:
+    """AWS's SDK replies so when a checkpoint's reply has just told it of the answer that it was to wait for."""
+    earlier = len(list(takewhile(lambda error: error == _NOTHING_PENDING, execution.failures())))
+    _record_end(execution, now, _NOTHING_PENDING)
+    execution.failed_invocations += 1
+    if earlier < len(_NOTHING_PENDING_SECONDS):
+        _retry(engine, execution, _NOTHING_PENDING_SECONDS[earlier], now)
+    else:
+        engine.close(execution, "FAILED", now, error=_NOTHING_PENDING)
+
+
+def _retry(engine: Engine, execution: Execution, seconds: int, now: int) -> None:
+    execution.retry_at = now + seconds * 1000
     engine.timers.add(execution.retry_at, execution)
     _go_idle(engine, execution, now)
     execution.operations_used += 1
@@ -79,11 +106,13 @@ def abandon(engine: Engine, execution: Execution, now: int) -> None:
 
 def _check_fits_state(reply: Reply, execution: Execution) -> None:
     assert execution.running is not None
-    if execution.running.pages is None:
-        if reply.status != "PENDING":
-            raise invalid(f"Cannot return {reply.status} status after the checkpoint token was withheld.")
-    elif reply.status == "PENDING" and not execution.pending and not execution.undelivered:
-        raise invalid("Cannot return PENDING status with no pending operations.")
+    if execution.running.pages is None and reply.status != "PENDING":
+        raise invalid(f"Cannot return {reply.status} status after the checkpoint token was withheld.")
+
+
+def _nothing_pending(execution: Execution) -> bool:
+    assert execution.running is not None
+    return execution.running.pages is not None and not execution.pending and not execution.undelivered
 
 
 def _record_end(execution: Execution, now: int, error: ErrorObject | None = None) -> None:

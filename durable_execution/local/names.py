@@ -9,7 +9,7 @@ import reprlib
 import uuid
 from typing import Any
 
-from durable_execution.local.refusals import invalid
+from durable_execution.local.refusals import invalid, outside_model
 
 REGION = "us-east-1"
 ACCOUNT = "123456789012"
@@ -20,13 +20,21 @@ _FUNCTION = re.compile(
     r"(?P<name>[\w.-]+)(?::(?P<qualifier>\$LATEST(?:\.PUBLISHED)?|[\w-]+))?",
     re.ASCII,
 )
+_EXECUTION = re.compile(
+    r"arn:[a-zA-Z0-9-]+:lambda:[a-zA-Z0-9-]+:[0-9]{12}:function:[\w-]+:(?:\$LATEST(?:\.PUBLISHED)?|[0-9]+)"
+    r"/durable-execution/[\w-]+/[\w-]+",
+    re.ASCII,
+)
+_CALLBACK_ID = re.compile(r"[A-Za-z0-9+/]{43}=")
 
 
 def split_function(function: Any, what: str) -> tuple[str, str | None]:
     """The name and qualifier in a function's name, `name:qualifier` or ARN."""
     parts = _FUNCTION.fullmatch(function) if isinstance(function, str) and len(function) <= 256 else None
     if parts is None:
-        raise invalid(f"{what} must be a function's name or ARN of up to 256 characters, not {reprlib.repr(function)}.")
+        raise outside_model(
+            f"{what} must be a function's name or ARN of up to 256 characters, not {reprlib.repr(function)}."
+        )
     if parts["region"] not in (None, REGION) or parts["account"] not in (None, ACCOUNT):
         raise invalid(f"{what} must be in account {ACCOUNT} and Region {REGION}, but {function} is not.")
     return parts["name"], parts["qualifier"]
@@ -36,10 +44,25 @@ def function_arn(function: Any, what: str) -> str:
     """The versioned ARN for a function's name, `name:qualifier` or ARN."""
     name, qualifier = split_function(function, what)
     version = qualifier or "$LATEST"
-    if not version.isdigit() and not version.startswith("$"):
+    if is_alias(version):
         version = "1"  # an execution's ARN never holds an alias
     # FunctionName allows dots; the pattern of an execution's ARN does not.
     return f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name.replace('.', '-')}:{version}"
+
+
+def is_alias(qualifier: str) -> bool:
+    return not qualifier.isdigit() and not qualifier.startswith("$")
+
+
+def check_execution_arn(arn: str) -> str:
+    if len(arn) > 1024 or not _EXECUTION.fullmatch(arn):
+        raise outside_model(f"DurableExecutionArn must be an execution's ARN, not {reprlib.repr(arn)}.")
+    return arn
+
+
+def check_callback_id(given: str) -> None:
+    if not _CALLBACK_ID.fullmatch(given):
+        raise invalid(f"Invalid callback id {reprlib.repr(given)}. Send the id as the workflow gave it out.")
 
 
 def version_of(arn: str) -> str:

@@ -7,12 +7,19 @@ def invalid(message: str) -> ServiceError:
     return ServiceError(400, "InvalidParameterValueException", message)
 
 
+def outside_model(message: str) -> ServiceError:
+    """For a value that breaks a pattern, range or enum of the API model. AWS checks those before anything else."""
+    return ServiceError(400, "ValidationException", message)
+
+
 def stale_token() -> ServiceError:
     return invalid("Invalid checkpoint token")
 
 
 def callback_closed() -> ServiceError:
-    return ServiceError(400, "CallbackTimeoutException", "The callback has already timed out or closed.")
+    return ServiceError(
+        400, "CallbackTimeoutException", "The callback has already timed out or closed, or its execution is gone."
+    )
 
 
 def not_found(message: str) -> ServiceError:

@@ -15,7 +15,6 @@ from durable_execution.local.refusals import (
     callback_closed,
     conflict,
     invalid,
-    not_found,
     stale_token,
     too_large,
 )
@@ -28,8 +27,6 @@ _REQUEST_MEMBERS = frozenset({"CheckpointToken", "Updates", "ClientToken"})
 _REPLAY_MILLISECONDS = 15 * 60 * 1000
 _DAY_MILLISECONDS = 86_400_000
 
-_reason = values.text(".", 0, 1024)
-
 
 class LocalService:
     """Lambda's durable service as a state machine. The caller runs handlers, moves time and makes one call at a time.
@@ -38,12 +35,17 @@ class LocalService:
     """
 
     def __init__(
-        self, clock: Callable[[], float], *, page_size: int = limits.PAGE_ITEMS, max_failed_invocations: int = 5
+        self,
+        clock: Callable[[], float],
+        *,
+        page_size: int = limits.PAGE_ITEMS,
+        max_failed_invocations: int | None = None,
     ) -> None:
         self.page_size = page_size
         self.first_page_size: int | None = None
         """How many operations an invocation's event holds. None means `page_size`."""
         self.max_failed_invocations = max_failed_invocations
+        """Failed invocations in a row that fail an execution before its timeout does. AWS has no such limit."""
         self.batch_limits = BatchLimits()
         self.function_exists: Callable[[str], bool] = lambda function: True
         """Asked of each invoke's FunctionName, as written."""
@@ -69,7 +71,10 @@ class LocalService:
         tenant_id: str | None = None,
         retention_days: int = RETENTION_DAYS,
     ) -> str:
-        """Returns the ARN of a new execution, or of the one that has this name, function and payload."""
+        """Returns the ARN of a new execution, or of the function's execution that has this name.
+
+        Only a synchronous start is refused if that one had another payload.
+        """
         now = self._now()
         function_arn = names.function_arn(function, "The function")
         execution_id = str(uuid.uuid4()) if execution_id is None else values.identifier(execution_id, "The id")
@@ -81,16 +86,13 @@ class LocalService:
         size = values.payload_size(payload, "The input", limit)
 
         arn = f"{function_arn}/durable-execution/{name}/{execution_id}"
-        if (earlier := self._engine.by_name.get(name)) is not None:
+        unique_name = names.split_function(function, "The function")[0], name
+        if (earlier := self._engine.by_name.get(unique_name)) is not None:
             ended_at = earlier.root.ended_at
             kept = ended_at is None or now < ended_at + earlier.retention_days * _DAY_MILLISECONDS
             if kept or arn in self._engine.executions:
-                if (earlier.arn.partition("/")[0], earlier.root.input, earlier.parent) != (
-                    function_arn,
-                    payload,
-                    parent,
-                ):
-                    raise already_started(f"An execution named {name} was started with another function or payload.")
+                if synchronous and earlier.root.input != payload:
+                    raise already_started(f"An execution named {name} was started with another payload.")
                 return earlier.arn
 
         execution = Execution(
@@ -239,14 +241,14 @@ class LocalService:
     def pause(self, arn: str, reason: str | None = None, *, pause_timeout: bool = True) -> None:
         """PauseDurableExecution. `pause_timeout` stops the clock of the execution's timeout too."""
         if reason is not None:
-            _reason(reason, "Reason")
+            values.reason(reason, "Reason")
         now = self._catch_up()
         pauses.request(self._engine, self._engine.find(arn), Pause(now, reason, pause_timeout))
 
     def resume(self, arn: str, reason: str | None = None) -> None:
         """ResumeDurableExecution."""
         if reason is not None:
-            _reason(reason, "Reason")
+            values.reason(reason, "Reason")
         now = self._catch_up()
         pauses.resume(self._engine, self._engine.find(arn), reason, now)
 
@@ -295,7 +297,7 @@ class LocalService:
 
     def operations(self, arn: str) -> list[Json]:
         """Every operation in start order, unpruned. The EXECUTION operation is first."""
-        return [wire.for_api(operation) for operation in self._engine.find(arn).operations.values()]
+        return [wire.for_inspection(operation) for operation in self._engine.find(arn).operations.values()]
 
     def invocation_count(self, arn: str) -> int:
         return self._engine.find(arn).invocations
@@ -315,7 +317,8 @@ class LocalService:
 
     def _open_callback(self, callback_id: str, now: int) -> tuple[Execution, Operation]:
         if callback_id not in self._engine.callbacks:
-            raise not_found(f"Callback not found: {callback_id}")
+            names.check_callback_id(callback_id)
+            raise callback_closed()
         execution, operation_id = self._engine.callbacks[callback_id]
         callback = execution.operations[operation_id]
         overdue = callback.due_at is not None and callback.due_at <= now  # though it may not be reported yet

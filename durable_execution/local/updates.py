@@ -12,6 +12,8 @@ from durable_execution.local.transitions import RULES
 from durable_execution.protocol import limits
 from durable_execution.protocol.transport import ServiceError
 
+_type = values.one_of(*dict.fromkeys(kind for kind, _ in RULES))
+_action = values.one_of(*dict.fromkeys(action for _, action in RULES))
 _name = values.text("[ -~]", 1, limits.NAME_CHARACTERS)
 _sub_type = values.text("[A-Za-z0-9_-]", 1, 32)
 _callback_timeout = values.integer(0, limits.CALLBACK_TIMEOUT_SECONDS)
@@ -63,7 +65,8 @@ def read_updates(wire: Any, result_limit: int, most: BatchLimits) -> list[Update
         try:
             updates.append(_read(item, result_limit, updates[-1] if updates else None))
         except ServiceError as refusal:
-            raise invalid(f"Update {len(updates) + 1} (Id {reprlib.repr(item.get('Id'))}): {refusal.message}") from None
+            message = f"Update {len(updates) + 1} (Id {reprlib.repr(item.get('Id'))}): {refusal.message}"
+            raise ServiceError(refusal.status, refusal.code, message) from None
     return updates
 
 
@@ -84,6 +87,8 @@ def check_request_size(request: Json, updates: list[Update], size: int | None, m
 def _read(wire: Json, result_limit: int, previous: Update | None) -> Update:
     kind, action = wire.get("Type"), wire.get("Action")
     if not (isinstance(kind, str) and isinstance(action, str) and (kind, action) in RULES):
+        _type(kind, "Type")
+        _action(action, "Action")
         raise invalid(f"Type {reprlib.repr(kind)} does not take Action {reprlib.repr(action)}.")
     members = _MEMBERS[kind, action]
     if not wire.keys() <= members:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Set
 from typing import Any
 
 from durable_execution.local.records import ErrorObject, Json, copy_error
-from durable_execution.local.refusals import invalid
+from durable_execution.local.refusals import invalid, outside_model
 from durable_execution.protocol import limits
 
 Check = Callable[[Any, str], Any]
@@ -24,7 +24,7 @@ def text(characters: str, shortest: int, longest: int) -> Check:
 
     def check(value: Any, what: str) -> Any:
         if not isinstance(value, str) or not matches(value):
-            raise invalid(f"{what} must be {shortest} to {longest} of {characters}, not {reprlib.repr(value)}.")
+            raise outside_model(f"{what} must be {shortest} to {longest} of {characters}, not {reprlib.repr(value)}.")
         return value
 
     return check
@@ -33,7 +33,16 @@ def text(characters: str, shortest: int, longest: int) -> Check:
 def integer(least: int, most: int) -> Check:
     def check(value: Any, what: str) -> Any:
         if type(value) is not int or not least <= value <= most:
-            raise invalid(f"{what} must be an integer from {least} to {most}, not {reprlib.repr(value)}.")
+            raise outside_model(f"{what} must be an integer from {least} to {most}, not {reprlib.repr(value)}.")
+        return value
+
+    return check
+
+
+def one_of(*choices: str) -> Check:
+    def check(value: Any, what: str) -> Any:
+        if value not in choices:
+            raise outside_model(f"{what} must be one of {', '.join(choices)}, not {reprlib.repr(value)}.")
         return value
 
     return check
@@ -48,6 +57,7 @@ def boolean(value: Any, what: str) -> Any:
 identifier = text("[A-Za-z0-9_-]", 1, 64)
 client_token = text("[!-~]", 1, 64)
 tenant_id = text("[A-Za-z0-9._:/=+@ -]", 1, 256)
+reason = text(".", 0, 1024)
 duration = integer(1, limits.DELAY_SECONDS)
 
 

@@ -20,8 +20,20 @@ def seconds(milliseconds: int) -> float:
     return milliseconds / 1000
 
 
+def present(**members: object) -> Json:
+    return {key: value for key, value in members.items() if value is not None}
+
+
 def for_api(operation: Operation) -> Json:
     return _render(operation, seconds)
+
+
+def for_inspection(operation: Operation) -> Json:
+    """Also has the error of a step that awaits its retry, which AWS gives only in history."""
+    wire = for_api(operation)
+    if operation.type == "STEP" and operation.error is not None:
+        wire["StepDetails"]["Error"] = copy_error(operation.error)
+    return wire
 
 
 def for_event(operation: Operation) -> Json:
@@ -66,6 +78,6 @@ def _render(operation: Operation, timestamp: Callable[[int], float]) -> Json:
             return wire
     if operation.result is not None:
         details["Result"] = operation.result
-    if operation.error is not None:
+    if operation.error is not None and operation.status not in ("PENDING", "READY"):
         details["Error"] = copy_error(operation.error)
     return wire

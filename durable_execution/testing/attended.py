@@ -144,7 +144,11 @@ class AttendedRunner(LocalRunner):
                 self._events_told += 1
                 event = event_numbered(execution, self._events_told, with_data=True)
                 elapsed = clock_time(event["EventTimestamp"] - execution.root.started_at / 1000)
-                for text in self._narrator.tell(event):
+                lines = list(self._narrator.tell(event))
+                failures = execution.failed_invocations
+                if event["EventType"] == "ExecutionFailed" and failures == self._service.max_failed_invocations:
+                    lines.insert(0, f"-- gave up after {failures} failed invocations; Lambda goes on until the timeout")
+                for text in lines:
                     with contextlib.suppress(OSError):  # a closed stderr must not fail a checkpoint
                         self._say(f"{elapsed:>{_CLOCK_WIDTH}}  {text}")
         super()._dispatch()

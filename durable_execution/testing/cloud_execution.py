@@ -33,7 +33,12 @@ _QUIET_SECONDS = 1.0
 """A function that is running and stores nothing for this long counts as waiting."""
 _SETTLE_SECONDS = 10.0
 """Enough for a cold start."""
-_REFUSALS = ("CallbackTimeoutException", "InvalidParameterValueException", "ResourceConflictException")
+_REFUSALS = (
+    "CallbackTimeoutException",
+    "InvalidParameterValueException",
+    "ResourceConflictException",
+    "ValidationException",
+)
 
 # Calls sleep for their turn, so they would crowd the test's own work out of the loop's default executor.
 _threads = ThreadPoolExecutor(64, thread_name_prefix="cloud-runner")
@@ -110,11 +115,11 @@ class CloudExecution(InspectedExecution):
 
     async def pause(self) -> Self:
         """PauseDurableExecution: nothing is invoked until `resume()`. A running invocation ends at its next call."""
-        await self._act(partial(self._call, "pause_durable_execution", DurableExecutionArn=self.arn))
+        await self._act(partial(self._client.pause, self.arn))
         return self
 
     async def resume(self) -> Self:
-        await self._act(partial(self._call, "resume_durable_execution", DurableExecutionArn=self.arn))
+        await self._act(partial(self._client.resume, self.arn))
         return self
 
     async def logs(self, until: str | None = None) -> list[dict[str, Any]]:
@@ -142,7 +147,7 @@ class CloudExecution(InspectedExecution):
         return outcome
 
     async def _appear(self) -> Self:
-        """Nothing promises that an execution can be read as soon as an asynchronous Invoke has returned its ARN."""
+        """A new execution cannot always be read at once. This waits for the runner's timeout, past the client's own."""
         async with self._limit("it to appear"):
             for delay in poll_delays(_LONGEST_POLL):
                 try:

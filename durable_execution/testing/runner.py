@@ -22,6 +22,11 @@ from .sandbox import DurableCall, PlainCall, Platform
 from .world import World
 
 _UNDER_TEST = "workflow"
+# Lambda retries a failing handler until the execution's timeout, which is a year by default. The runner gives the same
+# ending sooner: after this many failed invocations in a row, with nothing stored between them.
+_FAILURES = 10
+_FAILURES_IN_REAL_TIME = 6
+_FAILURES_UNDER_A_TIMEOUT = 1000
 
 
 class LocalRunner:
@@ -66,6 +71,10 @@ class LocalRunner:
             skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
         )
         self._world.service.function_exists = self._function_exists
+        failures = _FAILURES if skip_time else _FAILURES_IN_REAL_TIME
+        self._world.service.max_failed_invocations = (
+            failures if execution_timeout is None else _FAILURES_UNDER_A_TIMEOUT
+        )
         self._world.service.timer_lag = lambda: lag
         self._mocks = Mocks(self._world)
         self._warnings = self._world.warnings

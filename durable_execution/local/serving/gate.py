@@ -18,6 +18,8 @@ _LOWER_CASE = {
     "InvalidRequestContentException",
     "RequestTooLargeException",
     "ResourceConflictException",
+    "TooManyRequestsException",
+    "ValidationException",
 }
 
 

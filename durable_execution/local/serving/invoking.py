@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import reprlib
 import uuid
 
 from aiohttp import web
@@ -13,7 +12,6 @@ from durable_execution.local import values
 from durable_execution.local.records import ErrorObject
 from durable_execution.local.refusals import invalid
 from durable_execution.local.serving import lanes
-from durable_execution.local.serving.catalog import Target
 from durable_execution.local.serving.dispatcher import Dispatcher
 from durable_execution.local.serving.formats import Queued
 from durable_execution.local.serving.logs import Logs
@@ -22,14 +20,12 @@ from durable_execution.protocol import limits
 from durable_execution.protocol.transport import ServiceError
 
 _STATUSES = {"RequestResponse": 200, "Event": 202, "DryRun": 204}
-_LONGEST_SYNCHRONOUS_SECONDS = 900
+_kind = values.one_of(*_STATUSES)
 _TAIL_BYTES = 4 * limits.KB
 
 
 async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> web.Response:
-    kind = request.headers.get("X-Amz-Invocation-Type", "RequestResponse")
-    if kind not in _STATUSES:
-        raise invalid(f"InvocationType must be one of {', '.join(_STATUSES)}, not {reprlib.repr(kind)}.")
+    kind = _kind(request.headers.get("X-Amz-Invocation-Type", "RequestResponse"), "InvocationType")
     payload = await read_payload(request, limits.ASYNC_PAYLOAD_BYTES if kind == "Event" else limits.REPLY_BYTES)
     target = dispatcher.catalog.find_to_invoke(request.match_info["function"], request.query.get("Qualifier"))
     if (tenant_id := request.headers.get("X-Amz-Tenant-Id")) is not None:
@@ -47,7 +43,7 @@ async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> we
         dispatcher.enqueue(Queued(request_id, str(target), payload, tenant_id))
     elif kind == "RequestResponse":
         depth = lanes.depth_for(request.headers.get("User-Agent", ""))
-        _check_can_wait(target, depth)
+        _check_depth(depth)
         response.headers["X-Amz-Executed-Version"] = target.version
         if target.durable:
             execution = dispatcher.start(target, payload, tenant_id, name=name, synchronous=True)
@@ -65,12 +61,7 @@ async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> we
     return response
 
 
-def _check_can_wait(target: Target, depth: int) -> None:
-    if (target.function.execution_timeout or 0) > _LONGEST_SYNCHRONOUS_SECONDS:
-        raise invalid(
-            "You cannot synchronously invoke a durable function with an ExecutionTimeout greater than 15 minutes. "
-            "Use InvocationType Event, or lower the timeout."
-        )
+def _check_depth(depth: int) -> None:
     if depth > lanes.MAX_DEPTH:
         message = f"Synchronous calls are nested over the limit of {lanes.MAX_DEPTH} deep. Use a chained invoke."
         raise ServiceError(400, "RecursiveInvocationException", message)

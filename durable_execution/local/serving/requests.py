@@ -9,8 +9,10 @@ from typing import Any, NoReturn
 
 from aiohttp import web
 
+from durable_execution.local import names
 from durable_execution.local.records import Json
 from durable_execution.local.refusals import invalid, too_large
+from durable_execution.local.serving.catalog import Catalog
 from durable_execution.protocol import limits
 from durable_execution.protocol.transport import ServiceError
 
@@ -45,6 +47,14 @@ def _text(body: bytes) -> str:
         return body.decode()
     except UnicodeDecodeError as error:
         raise _unreadable(f"it is not UTF-8 at byte {error.start}") from None
+
+
+def versions_asked(catalog: Catalog, request: web.Request) -> tuple[str, str | None]:
+    """The function's unqualified ARN, and its version unless all are meant."""
+    target = catalog.find(request.match_info["function"], request.query.get("Qualifier"))
+    if target.qualifier and names.is_alias(target.qualifier):
+        raise invalid(f"The Qualifier cannot be an alias, as {target.qualifier} is. Give a version, or none.")
+    return target.arn.rpartition(":")[0], target.qualifier
 
 
 def flag(request: web.Request, key: str, default: bool) -> bool:

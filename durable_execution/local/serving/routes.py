@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-import reprlib
 import time
 from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
 
-from durable_execution.local import history, listings, pages, values, wire
+from durable_execution.local import history, listings, names, pages, values, wire
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import Json
-from durable_execution.local.refusals import invalid
+from durable_execution.local.refusals import invalid, outside_model
 from durable_execution.local.serving import invoking
 from durable_execution.local.serving.dispatcher import Dispatcher
+from durable_execution.local.serving.job_routes import JobRoutes
 from durable_execution.local.serving.logs import Logs
-from durable_execution.local.serving.requests import flag, max_items, moment, read_body, read_object
+from durable_execution.local.serving.requests import flag, max_items, moment, read_body, read_object, versions_asked
 from durable_execution.protocol import limits
 from durable_execution.protocol.transport import ServiceError
 
@@ -26,7 +26,7 @@ CHECKPOINT_BYTES = 20 * limits.MB
 
 _EXECUTION = "/2025-12-01/durable-executions/{arn:[^/]+}"
 _CALLBACK = "/2025-12-01/durable-execution-callbacks/{id:[^/]+}"
-_STATUSES = ("RUNNING", "PAUSING", "PAUSED", "SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED", "DELETING")
+_status = values.one_of("RUNNING", "PAUSING", "PAUSED", "SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED", "DELETING")
 _REPEAT_SECONDS = 15 * 60
 
 
@@ -40,7 +40,9 @@ class Routes:
     def table(self) -> list[web.RouteDef]:
         return [
             web.post("/2015-03-31/functions/{function:[^/]+}/invocations", self._invoke),
+            web.get("/2015-03-31/functions/{function:[^/]+}/aliases/{alias:[^/]+}", self._alias),
             web.get("/2025-12-01/functions/{function:[^/]+}/durable-executions", self._list),
+            *JobRoutes(self._dispatcher).table(),
             web.post(f"{_EXECUTION}/checkpoint", self._checkpoint),
             web.get(f"{_EXECUTION}/state", self._state),
             web.get(f"{_EXECUTION}/history", self._history),
@@ -59,14 +61,22 @@ class Routes:
     async def _invoke(self, request: web.Request) -> web.Response:
         return await invoking.invoke(self._dispatcher, self._logs, request)
 
+    async def _alias(self, request: web.Request) -> web.Response:
+        alias = request.match_info["alias"]
+        if not names.is_alias(alias):
+            raise outside_model(f"Name must be an alias, not the version {alias[:200]}.")
+        target = self._dispatcher.catalog.find(request.match_info["function"], alias)
+        arn = target.arn.removesuffix(target.version) + alias
+        return web.json_response({"AliasArn": arn, "Name": alias, "FunctionVersion": target.version})
+
     async def _checkpoint(self, request: web.Request) -> web.Response:
         body = await read_object(request, CHECKPOINT_BYTES)
-        return web.json_response(self._service.checkpoint(request.match_info["arn"], body))
+        return web.json_response(self._service.checkpoint(_arn(request), body))
 
     async def _state(self, request: web.Request) -> web.Response:
         token, marker = request.query.get("CheckpointToken", ""), request.query.get("Marker")
         count = pages.items_asked(max_items(request))
-        return web.json_response(self._service.get_state(request.match_info["arn"], token, marker, count))
+        return web.json_response(self._service.get_state(_arn(request), token, marker, count))
 
     async def _get(self, request: web.Request) -> web.Response:
         return web.json_response(
@@ -79,24 +89,26 @@ class Routes:
             request.query.get("Marker"),
             max_items(request),
             reverse=flag(request, "ReverseOrder", False),
-            with_data=flag(request, "IncludeExecutionData", True),
+            with_data=flag(request, "IncludeExecutionData", False),  # as on AWS, though its model says true
         )
         return web.json_response(page)
 
     async def _list(self, request: web.Request) -> web.Response:
         query = request.query
-        target = self._dispatcher.catalog.find(request.match_info["function"], query.get("Qualifier"))
-        prefix = f"{target.arn}/" if target.qualifier else target.arn.removesuffix(target.version)
-        statuses = query.getall("Statuses", _STATUSES)
-        if unknown := [status for status in statuses if status not in _STATUSES]:
-            raise invalid(f"Statuses must be among {', '.join(_STATUSES)}, not {reprlib.repr(unknown[0])}.")
+        statuses = [_status(status, "Statuses") for status in query.getall("Statuses", ())]
+        if (name := query.get("DurableExecutionName")) is not None:
+            values.identifier(name, "DurableExecutionName")
+        function, version = versions_asked(self._dispatcher.catalog, request)
+        if len(statuses) > 1:
+            raise invalid("Statuses takes one status at most. List each status by itself.")
+        if name is not None and version is not None:
+            raise invalid("DurableExecutionName cannot be given with a Qualifier. Leave the qualifier out.")
         after, before = moment(request, "StartedAfter", -math.inf), moment(request, "StartedBefore", math.inf)
-        name = query.get("DurableExecutionName")
         chosen = [
             execution
             for execution in self._service.executions()
-            if execution.arn.startswith(prefix)
-            and execution.status in statuses
+            if execution.runs(function, version)
+            and (not statuses or execution.status in statuses)
             and name in (None, execution.name)
             and after < wire.seconds(execution.root.started_at) < before
         ]
@@ -106,7 +118,7 @@ class Routes:
 
     async def _stop(self, request: web.Request) -> web.Response:
         error = await read_object(request)
-        return web.json_response(self._service.stop(request.match_info["arn"], error or None))
+        return web.json_response(self._service.stop(_arn(request), error or None))
 
     async def _pause(self, request: web.Request) -> web.Response:
         body = await read_object(request)
@@ -118,7 +130,7 @@ class Routes:
         return self._once(request, await read_object(request), self._service.resume)
 
     async def _delete(self, request: web.Request) -> web.Response:
-        return web.json_response(self._service.delete(request.match_info["arn"]), status=202)
+        return web.json_response(self._service.delete(_arn(request)), status=202)
 
     async def _succeed(self, request: web.Request) -> web.Response:
         body = await read_body(request)
@@ -145,20 +157,24 @@ class Routes:
         return web.json_response(page, content_type="application/x-amz-json-1.1")
 
     def _execution(self, request: web.Request) -> Execution:
-        return self._service.execution(request.match_info["arn"])
+        return self._service.execution(_arn(request))
 
     def _once(self, request: web.Request, body: Json, act: Callable[[str, str | None], None]) -> web.Response:
         """Pauses or resumes, unless the ClientToken shows that this request was already granted."""
         now = time.monotonic()
         self._done = {key: done for key, done in self._done.items() if now - done[0] < _REPEAT_SECONDS}
         if (token := body.get("ClientToken")) is None:
-            act(request.match_info["arn"], body.get("Reason"))
+            act(_arn(request), body.get("Reason"))
         elif (key := (request.path, values.client_token(token, "ClientToken"))) not in self._done:
-            act(request.match_info["arn"], body.get("Reason"))
+            act(_arn(request), body.get("Reason"))
             self._done[key] = (now, body)
         elif self._done[key][1] != body:
             raise invalid("This ClientToken was used for a request with other parameters.")
         return web.json_response({}, status=202)
+
+
+def _arn(request: web.Request) -> str:
+    return names.check_execution_arn(request.match_info["arn"])
 
 
 async def _unknown(request: web.Request) -> web.Response:
@@ -166,6 +182,6 @@ async def _unknown(request: web.Request) -> web.Response:
     raise ServiceError(
         404,
         "UnknownOperationException",
-        f"`durable-execution serve` does not answer {call[:200]}. It has Invoke, the durable execution calls and "
-        "FilterLogEvents. Give another service its own endpoint, as with AWS_ENDPOINT_URL_S3.",
+        f"`durable-execution serve` does not answer {call[:200]}. It has Invoke, GetAlias, the durable execution "
+        "calls and FilterLogEvents. Give another service its own endpoint, as with AWS_ENDPOINT_URL_S3.",
     )

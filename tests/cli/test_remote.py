@@ -1,5 +1,6 @@
 """start, list, cancel, stop and callback, against `serve`."""
 
+import io
 import json
 import socket
 import threading
@@ -11,6 +12,7 @@ import botocore.session
 import pytest
 
 from durable_execution.cli.main import main
+from durable_execution.client import pacing
 
 from ..client.conftest import client, server  # noqa: F401
 from ..client.stubs import ARN
@@ -24,6 +26,7 @@ shared_loader = cache(botocore.session.create_loader)
 def run(server, capsys, monkeypatch):  # noqa: F811
     """Runs a command in this process, which is quicker, and which these commands leave as it was."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    monkeypatch.setattr(pacing, "_UNKNOWN_SECONDS", 0.1)
     monkeypatch.setattr(botocore.session, "create_loader", shared_loader)  # or each command parses the API model
 
     def run(*arguments):
@@ -175,7 +178,7 @@ def test_a_wrong_arn_gets_one_line(run, command):
         (["list", "echo", "--region", "a b"], "region", 2),
         (["callback", "succeed", "Y2I=", "--answer-file", "/dev/zero"], "limit of 256 KB", 2),
         (["callback", "succeed", "Y2I=", "--name", "boss"], "execution's ARN", 2),
-        (["callback", "heartbeat", "Y2I="], "ResourceNotFoundException", 3),
+        (["callback", "heartbeat", "Y2I="], "Invalid callback id", 3),
         (["stop", ARN.replace("$LATEST", "")], "single quotes", 2),
     ],
     ids=lambda value: " ".join(value)[:50] if isinstance(value, list) else "",
@@ -227,3 +230,50 @@ def test_another_kind_of_server_is_noticed(run, command):
         serving.join()
 
     assert "Lambda's API" in refusal(done, 3)
+
+
+def type_in(monkeypatch, text):
+    terminal = io.StringIO(text)
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+
+
+def test_a_paused_execution_goes_on_only_when_it_is_resumed(run, client):  # noqa: F811
+    arn = client.start("approval", ["boss"])
+    [boss] = client.callbacks(arn, timeout=30)
+
+    assert json.loads(output(run("pause", arn, "--reason", "audit", "--json")))["status"] in ("PAUSING", "PAUSED")
+    client.succeed_callback(boss.id, "yes")
+    with pytest.raises(TimeoutError, match="still PAUS"):
+        client.wait(arn, timeout=0.1)
+
+    assert "asked to resume" in output(run("resume", arn))
+    assert client.wait(arn, timeout=30) == ["yes"]
+    assert "SUCCEEDED" in refusal(run("resume", arn), 3)
+
+
+def test_a_delete_needs_an_ended_execution_and_consent(run, client, monkeypatch):  # noqa: F811
+    arn = client.start("approval", ["boss"], name="doomed")
+    assert "stop it first" in refusal(run("delete", arn, "--yes"))
+    client.stop(arn)
+
+    assert "STOPPED execution doomed" in refusal(run("delete", arn))
+    type_in(monkeypatch, "y\nyes\n")
+    assert run("delete", arn).returncode == 2
+    assert client.describe(arn).status == "STOPPED"
+
+    assert "being deleted" in output(run("delete", arn))
+    assert list(client.list("approval", name="doomed")) == []
+
+
+def test_a_bulk_stop_counts_first_and_needs_consent(run, client):  # noqa: F811
+    arns = [client.start("asking_again") for _ in range(2)]
+
+    assert json.loads(output(run("stop-all", "asking_again", "--dry-run", "--json"))) == {"matched": 2, "stopped": 0}
+    assert output(run("stop-all", "asking_again", "--until", "1h", "--yes")) == "Executions stopped: 0."
+    assert "(about 2)" in refusal(run("stop-all", "asking_again"))
+    assert [client.describe(arn).status for arn in arns] == ["RUNNING"] * 2
+
+    done = run("stop-all", "asking_again", "--yes")
+    assert (output(done), "every RUNNING or PAUSED" in done.stderr) == ("Executions stopped: 2.", True)
+    assert [client.describe(arn).status for arn in arns] == ["STOPPED"] * 2

@@ -26,6 +26,20 @@ def test_a_month_long_workflow_runs_at_once_and_shows_its_progress():
     assert Path("charges").read_text() == "x"
 
 
+def test_a_handler_that_keeps_raising_is_given_up_on_and_that_is_said():
+    Path("broken.py").write_text(
+        "import functools, app\n"
+        "@functools.wraps(app.handler)\n"
+        "def handler(event, context):\n"
+        "    raise OSError('no configuration')\n"
+    )
+
+    done = cli("run", "broken:handler", "--json")
+
+    assert (done.returncode, json.loads(done.stdout)["error"]["message"]) == (1, "no configuration")
+    assert "gave up after 10 failed invocations" in done.stderr
+
+
 def test_waits_that_outlast_the_longest_execution_time_out_on_day_366():
     Path("long.py").write_text(
         "from durable_execution import durable_execution\n"

@@ -5,6 +5,7 @@ import pytest
 from durable_execution.client import DurableClient
 
 from ..serving.harness import Server
+from .stubs import Service
 
 
 @pytest.fixture(scope="module")
@@ -18,3 +19,10 @@ def server(tmp_path_factory):
 @pytest.fixture
 def client(server):
     return DurableClient(server.client())
+
+
+@pytest.fixture
+def service(monkeypatch):
+    service = Service(monkeypatch)
+    yield service
+    service.stubber.assert_no_pending_responses()

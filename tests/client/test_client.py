@@ -4,13 +4,14 @@ import json
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date, timedelta
 
 import pytest
 from botocore.exceptions import ClientError
 
 from durable_execution import SerializationError
-from durable_execution.client import ExecutionFailedError, NotCancellableError
+from durable_execution.client import ExecutionFailedError, NotCancellableError, pacing
 from durable_execution.testing import replay
 
 from . import workflows
@@ -45,6 +46,7 @@ def test_a_name_starts_one_execution(client):
     assert client.start("echo", 1) != client.start("echo", 1)
     with pytest.raises(ClientError, match="DurableExecutionAlreadyStartedException"):
         client.start("echo", 2, name="once")
+    assert client.start("echo", 2, name="once", check_input=False) == arn
 
 
 def test_a_function_that_is_not_durable_is_reported(client):
@@ -52,7 +54,8 @@ def test_a_function_that_is_not_durable_is_reported(client):
         client.start("plain")
 
 
-def test_an_unknown_execution_is_the_services_error(client):
+def test_an_unknown_execution_is_the_services_error(client, monkeypatch):
+    monkeypatch.setattr(pacing, "_UNKNOWN_SECONDS", 0.1)
     with pytest.raises(ClientError, match="ResourceNotFoundException"):
         client.wait(ARN)
 
@@ -151,6 +154,21 @@ def test_a_listing_is_filtered_and_ordered(client):
     assert (names(), names(oldest_first=True), names(name="b")) == ("cba", "abc", "b")
     assert (names(status="RUNNING"), names(status=["RUNNING", "SUCCEEDED"])) == ("", "cba")
     assert names(started_after=infos[0].started_at + tick, started_before=infos[2].started_at - tick) == "b"
+
+
+def test_a_listing_takes_filters_that_the_service_refuses(client):
+    for name, function, count in [("x", "live", 1), ("y", "$LATEST", -1), ("z", "live", -1), ("w", "live", 1)]:
+        arn = client.start(f"checkout:{function}", {"sku": "mug", "count": count}, name=f"list-{name}")
+        with suppress(ExecutionFailedError):
+            client.wait(arn, timeout=30)
+
+    def names(function, **filters):
+        return "".join(info.name[-1] for info in client.list(function, **filters) if info.name.startswith("list-"))
+
+    assert names("checkout", status=["FAILED", "SUCCEEDED"]) == "wzyx"
+    assert names("checkout:live", status=["FAILED", "SUCCEEDED"], oldest_first=True) == "xzw"
+    assert names("checkout", status=["RUNNING", "FAILED"]) == "zy"
+    assert (names("checkout:live", name="list-x"), names("checkout:$LATEST", name="list-x")) == ("x", "")
 
 
 async def test_a_history_of_several_pages_is_whole_and_replays(client, tmp_path):

@@ -7,17 +7,10 @@ from botocore.exceptions import ClientError
 
 from durable_execution.client import DurableClient
 
-from .stubs import ARN, Service, event, summary
+from .stubs import ARN, event, summary
 
 GET, HISTORY, LIST = "get_durable_execution", "get_durable_execution_history", "list_durable_executions_by_function"
 STARTED = event(1, "ExecutionStarted")
-
-
-@pytest.fixture
-def service(monkeypatch):
-    service = Service(monkeypatch)
-    yield service
-    service.stubber.assert_no_pending_responses()
 
 
 def gaps(times):

@@ -50,7 +50,7 @@ class Trial:
         self._service = self._world.service
         self._service.page_size = draw.choice((2, 1000, 1000) if subject.deterministic else (4, 1000, 1000, 1000))
         self._service.first_page_size = draw.choice((1, None, None))
-        self._service.max_failed_invocations = 20  # a mixture of faults may use up the usual five
+        self._service.max_failed_invocations = 20  # a mixture of faults may use up the usual ten
 
     async def run(self):
         with patch.object(random.SystemRandom, "random", self._draw.random):  # the jitter of retries
@@ -72,6 +72,9 @@ class Trial:
             return self
         for divergence in self.subject.divergences():
             report(Breach.DIVERGED, divergence)
+        # The service forgives a few of these, but the SDK should never need that.
+        if "no pending operations" in str([event.details for event in self._service.execution(execution.arn).events]):
+            report(Breach.REFUSED, "an invocation replied PENDING with nothing pending")
         if not ended:
             report(Breach.HUNG, f"it is still {execution.status}")
             return self

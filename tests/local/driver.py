@@ -54,6 +54,10 @@ def refused(match=None, status=400, code="InvalidParameterValueException"):
     assert (caught.value.status, caught.value.code) == (status, code)
 
 
+def outside_model(match=None):
+    return refused(match, code="ValidationException")
+
+
 class Driver:
     """One execution, whose id is `root`, in its first invocation."""
 

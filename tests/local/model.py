@@ -5,7 +5,15 @@ import re
 
 import botocore.session
 
-_TYPES = {"string": str, "integer": int, "boolean": bool, "timestamp": float, "list": list, "structure": dict}
+_TYPES = {
+    "string": str,
+    "integer": int,
+    "long": int,
+    "boolean": bool,
+    "timestamp": float,
+    "list": list,
+    "structure": dict,
+}
 
 
 @functools.cache

@@ -15,7 +15,9 @@ def test_a_name_starts_one_execution_until_its_retention_ends(run):
     run.now += 14 * 86_400 - 1
     assert service.start_execution("orders", "1", name="order-7") == arn
     assert service.runnable() == []
-    for function, payload in [("orders", "2"), ("refunds", "1")]:
+    assert service.start_execution("orders:7", "2", name="order-7", synchronous=False) == arn
+    assert service.start_execution("refunds", "1", name="order-7") != arn
+    for function, payload in [("orders", "2"), ("orders:7", "2")]:
         with refused(status=409, code="DurableExecutionAlreadyStartedException"):
             service.start_execution(function, payload, name="order-7")
     run.now += 1
@@ -41,7 +43,7 @@ def test_an_arn_holds_a_version(run, function, version):
 def test_unknown_executions_and_bad_functions_are_refused(run):
     with refused(status=404, code="ResourceNotFoundException"):
         run.service.describe(run.arn + "x")
-    with refused("function's name"):
+    with refused("function's name", code="ValidationException"):
         run.service.start_execution("<lambda>", None)
 
 

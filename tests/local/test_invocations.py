@@ -74,14 +74,29 @@ def test_pending_suspends_while_the_service_has_work(run, batch):
 
 
 @pytest.mark.parametrize("batch", [[], [step("START")], [context("START")], [wait()], [step("START"), retry()]])
-def test_pending_with_nothing_pending_fails(run, batch):
+def test_pending_with_nothing_pending_is_invoked_again_three_times(run, batch):
     run.send(*batch)
     run.now += 5
     run.send()
+    for delay in (1, 2, 4):
+        run.end()
+        assert (run.status, run.runnable, run.service.next_due()) == ("RUNNING", False, run.now + delay)
+        recorded = run.details[-1][1]["Error"]["Payload"]
+        run.advance(delay)
+        run.begin()
     run.end()
-    error = run.description["Error"]
-    assert error["ErrorMessage"] == "Cannot return PENDING status with no pending operations."
-    assert run.details[-2][1]["Error"]["Payload"] == error
+    assert (run.status, run.description["Error"]) == ("FAILED", recorded)
+    assert recorded["ErrorMessage"] == "Cannot return PENDING status with no pending operations."
+
+
+def test_pending_just_after_each_of_many_answers_never_fails_the_execution(run):
+    for number in range(6):
+        run.service.succeed_callback(run.open_callback(f"c{number}"))
+        run.send()
+        run.end()
+        run.advance(1)
+        assert run.runnable
+        run.begin()
 
 
 @pytest.mark.parametrize("delivered", [True, False])
@@ -108,9 +123,36 @@ def test_updated_ids_reach_back_to_the_last_successful_invocation(run):
     assert run.begin()["UpdatedOperationIds"] == ["c"]
 
 
+def test_a_handler_that_keeps_raising_fails_with_its_error_at_the_timeout():
+    run = Driver(timeout=15)
+    for delay in [1, 1, 2, 3, 5]:
+        run.crash()
+        assert run.service.next_due() == run.now + delay
+        run.advance(delay)
+        run.begin()
+    run.crash()
+    run.advance(2)
+    assert (run.status, run.runnable) == ("RUNNING", False)
+    run.advance(1)
+    assert (run.status, run.description["Error"], run.description["EndTimestamp"]) == ("FAILED", ERROR, T0 + 15)
+
+
+@pytest.mark.parametrize("suspends", [True, False])
+def test_a_timeout_is_not_blamed_on_a_failure_that_was_got_over(suspends):
+    run = Driver(timeout=15)
+    run.send(callback())
+    run.crash()
+    run.advance(1)
+    run.begin()
+    if suspends:
+        run.end()
+    run.advance(14)
+    assert run.status == "TIMED_OUT"
+
+
 def test_failed_invocations_back_off_and_then_fail_the_execution(run):
-    run.service.max_failed_invocations = 9
-    for delay in [1, 2, 4, 8, 16, 32, 60, 60]:
+    run.service.max_failed_invocations = 13
+    for delay in [1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 60, 60]:
         run.send()  # an empty checkpoint is no progress
         run.crash()
         assert not run.runnable
@@ -120,7 +162,7 @@ def test_failed_invocations_back_off_and_then_fail_the_execution(run):
         run.begin()
     run.crash()
     assert (run.status, run.description["Error"]) == ("FAILED", ERROR)
-    assert run.service.invocation_count(run.arn) == 9
+    assert run.service.invocation_count(run.arn) == 13
 
 
 @pytest.mark.parametrize("progress", ["update", "suspension"])

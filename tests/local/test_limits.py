@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.local.driver import Driver, callback, context, invoke, refused, retry, step, update, wait
+from tests.local.driver import Driver, callback, context, invoke, outside_model, refused, retry, step, update, wait
 
 KB, MB, YEAR = 1024, 1024 * 1024, 31_622_400
 
@@ -54,12 +54,22 @@ EDGES = {
     "trace id": (8192, 8193, lambda n: [invoke(options={"XAmznTraceId": "x" * n})]),
     "updates": (200, 201, lambda n: [step("START", f"s{i}") for i in range(n)]),
 }
+BEYOND_THE_MODEL = {
+    "step result",
+    "context result",
+    "invoke input",
+    "execution result",
+    "error",
+    "account",
+    "region",
+    "updates",
+}
 
 
 @pytest.mark.parametrize("limit", EDGES)
 def test_an_update_is_taken_at_the_limit_and_refused_past_it(run, limit):
     good, bad, batch = EDGES[limit]
-    with refused():
+    with refused() if limit in BEYOND_THE_MODEL else outside_model():
         run.send(*batch(bad))
     run.send(*batch(good))
     assert len(run.history) == 1 + len(batch(good))
@@ -126,19 +136,19 @@ def test_an_invoke_result_is_limited(run, size, status):
     ("option", "good", "bad"), [("name", "x" * 64, "x" * 65), ("timeout", YEAR, YEAR + 1), ("timeout", 1, 0)]
 )
 def test_start_options_are_limited(option, good, bad):
-    with refused():
+    with outside_model():
         Driver(**{option: bad})
     assert Driver(**{option: good}).description["Status"] == "RUNNING"
 
 
 def test_client_tokens_page_sizes_and_reasons_are_limited(run):
-    with refused("ClientToken"):
+    with outside_model("ClientToken"):
         run.checkpoint(ClientToken="x" * 65)
     run.checkpoint(ClientToken="x" * 64)
-    with refused("MaxItems"):
+    with outside_model("MaxItems"):
         run.service.get_state(run.arn, run.token, None, 1001)
     run.service.get_state(run.arn, run.token, None, 1000)
-    with refused("Reason"):
+    with outside_model("Reason"):
         run.service.pause(run.arn, "x" * 1025)
     run.service.pause(run.arn, "x" * 1024)
 

@@ -174,8 +174,10 @@ def test_heartbeats_put_off_only_the_heartbeat_timeout(run, beats, end, error_ty
 
 def test_a_callback_must_exist_in_an_open_execution(run):
     callback_id = run.open_callback()
-    with refused(status=404, code="ResourceNotFoundException"):
+    with refused("Invalid callback id"):
         run.service.succeed_callback("AAAA")
+    with closed():
+        run.service.succeed_callback("A" * 43 + "=")
     run.service.stop(run.arn)
     with closed():
         run.service.succeed_callback(callback_id)

@@ -92,8 +92,6 @@ def test_every_action_in_every_state(run, kind, status, action):
         (context("START", "b", ContextOptions={"ReplayChildren": 1}), "true or false"),
         (update("EXECUTION", "START"), "does not take"),
         (update("EXECUTION", "SUCCEED", Error=ERROR), "no member 'Error'"),
-        (update(["STEP"], "START"), "does not take"),
-        ({"Type": "STEP", "Action": "START"}, "Id must be"),
         ("START", "must be an object"),
     ],
 )
@@ -101,6 +99,30 @@ def test_a_malformed_update_is_refused_with_its_cause(run, bad, cause):
     run.send(step("START"))
     with refused(cause):
         run.send(bad)
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (update(["STEP"], "START"), "Type must be one of"),
+        (step("BEGIN"), "Action must be one of"),
+        ({"Type": "STEP", "Action": "START"}, "Id must be"),
+    ],
+)
+def test_an_update_outside_the_model_is_a_validation_error(run, bad, cause):
+    with refused(cause, code="ValidationException"):
+        run.send(bad)
+
+
+def test_a_step_that_awaits_its_retry_has_its_error_only_in_history(run):
+    [pending] = run.send(step("START"), retry(Error=ERROR))
+    run.end()
+    run.advance(5)
+    ready = run.begin()["InitialExecutionState"]["Operations"][1]
+
+    assert (pending["Status"], ready["Status"]) == ("PENDING", "READY")
+    assert "Error" not in pending["StepDetails"] and "Error" not in ready["StepDetails"]
+    assert run.details[2][1]["Error"]["Payload"] == ERROR
 
 
 def test_null_means_absent(run):

@@ -130,7 +130,12 @@ async def test_the_clients_requests_fit_the_model(server, hook, replies, tmp_pat
     client.heartbeat_callback(first.id)
     client.succeed_callback(first.id, {"é": 1})
     client.fail_callback(second.id, "no", error_type="Refused", data="{}")
+    client.pause(run.arn, "look")
+    client.resume(run.arn, "seen")
+    client.stop_all("Puppet:$LATEST", reason="count", dry_run=True)
     client.stop(run.arn, "enough")
+    client.delete(run.arn)
+    list(client.list("Instant:live"))
     run.reply({"Status": "PENDING"})
     list(client.list("Puppet", status=["STOPPED", "FAILED"], name="any", oldest_first=True))
     client.wait(client.start("Instant:live", "é", tenant_id="acme"))
@@ -142,7 +147,10 @@ async def test_the_clients_requests_fit_the_model(server, hook, replies, tmp_pat
         "GetDurableExecution",
         "GetDurableExecutionHistory",
         "ListDurableExecutionsByFunction",
-        "StopDurableExecution",
+        *(f"{verb}DurableExecution" for verb in ("Stop", "Pause", "Resume", "Delete")),
+        "StopDurableExecutionsByFunction",
+        "GetDurableExecutionJob",
+        "GetAlias",
         "FilterLogEvents",
         *(f"SendDurableExecutionCallback{kind}" for kind in ("Success", "Failure", "Heartbeat")),
     }

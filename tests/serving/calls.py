@@ -13,11 +13,15 @@ from tests.serving.harness import Server, eventually
 
 TEMPLATE = Path(__file__).parent / "app" / "template.yaml"
 INVALID = "InvalidParameterValueException"
+VALIDATION = "ValidationException"
 
 
 def _check_reply(http_response, model, **_):
     if http_response.status_code >= 400:
         code = http_response.headers["x-amzn-ErrorType"]
+        if code == VALIDATION:  # AWS answers with it, although its model does not have it
+            assert http_response.status_code == 400
+            return
         assert code in {shape.name for shape in model.error_shapes} | {"RequestTooLargeException"}
         assert json.loads(http_response.content).keys() - {"__type"} <= shape_for(code).members.keys()
     elif model.name != "Invoke":
@@ -64,7 +68,9 @@ def ended(server, arn):
 
 def history(server, arn, **options):
     pages = server.client().get_paginator("get_durable_execution_history")
-    return pages.paginate(DurableExecutionArn=arn, **options).build_full_result()["Events"]
+    return pages.paginate(DurableExecutionArn=arn, **{"IncludeExecutionData": True, **options}).build_full_result()[
+        "Events"
+    ]
 
 
 def event_types(server, arn):

@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from tests.local.driver import ERROR, callback, ids, invoke, step, update
-from tests.serving.calls import INVALID, Held, Puppet, call, describe, ended, history, refused, serving
+from tests.serving.calls import INVALID, VALIDATION, Held, Puppet, call, describe, ended, history, refused, serving
+from tests.serving.harness import eventually
 
 CONFLICT = "ResourceConflictException"
 NOT_FOUND = "ResourceNotFoundException"
@@ -82,11 +83,12 @@ def test_history_comes_in_pages(server, run, client, reverse):
 
 @pytest.mark.parametrize("options", [{"Marker": "nonsense"}, {"Marker": "event-99"}, {"MaxItems": 1001}])
 def test_a_bad_page_is_refused(run, client, options):
-    with refused(INVALID):
+    code = INVALID if "Marker" in options else VALIDATION
+    with refused(code):
         client.get_durable_execution_history(**run.which, **options)
-    with refused(INVALID):
+    with refused(code):
         client.list_durable_executions_by_function(FunctionName="Puppet", **options)
-    with refused(INVALID):
+    with refused(code):
         client.get_durable_execution_state(**run.which, CheckpointToken=run.token, **options)
 
 
@@ -99,6 +101,27 @@ def test_data_can_be_left_out(server, client):
     assert not bare["ExecutionDataIncluded"] and "secret" not in str(bare)
     assert str(history(server, arn)).count("secret") == 2
     assert "secret" not in str(history(server, arn, IncludeExecutionData=False))
+    assert "secret" not in str(client.get_durable_execution_history(DurableExecutionArn=arn))
+
+
+def test_a_malformed_arn_is_a_validation_error(client):
+    with refused(VALIDATION, "DurableExecutionArn"):
+        client.get_durable_execution(DurableExecutionArn="order-7")
+
+
+def test_a_bulk_stop_is_a_job_that_can_be_followed(server, run, client):
+    function = {"FunctionName": "Puppet"}
+    with refused(INVALID, "alias"):
+        client.stop_durable_executions_by_function(FunctionName="Listed:live", ExecutionStatuses=["RUNNING"])
+    started = client.stop_durable_executions_by_function(**function, ExecutionStatuses=["RUNNING"], StopReason="why")
+    job = {**function, "JobId": started["JobId"]}
+    eventually(lambda: client.get_durable_execution_job(**job)["JobStatus"] == "COMPLETED")
+
+    assert (started["JobStatus"], describe(server, run.arn)["Status"]) == ("IN_PROGRESS", "STOPPED")
+    listed = client.list_durable_execution_jobs(**function, JobStatuses=["COMPLETED"], DryRun=False)
+    assert [each["JobId"] for each in listed["Jobs"]] == [job["JobId"]]
+    with refused(CONFLICT):
+        client.cancel_durable_execution_job(**job)
 
 
 def test_listing_filters_and_pages(server, client):
@@ -112,11 +135,17 @@ def test_listing_filters_and_pages(server, client):
     last, minute = describe(server, arn)["StartTimestamp"], timedelta(minutes=1)
 
     assert (listed(), listed(ReverseOrder=True)) == ("cba", "abc")
-    assert (listed(Qualifier="live"), listed(Qualifier="$LATEST")) == ("a", "cb")
-    assert (listed(Statuses=["FAILED", "RUNNING"]), listed(DurableExecutionName="c")) == ("b", "c")
+    assert (listed(Qualifier="1"), listed(Qualifier="$LATEST")) == ("a", "cb")
+    assert (listed(Statuses=["FAILED"]), listed(DurableExecutionName="c")) == ("b", "c")
     assert (listed(StartedAfter=last - minute), listed(StartedAfter=last + minute)) == ("cba", "")
     assert (listed(StartedBefore=last - minute), listed(StartedBefore=last + minute)) == ("", "cba")
-    with refused(INVALID, "Statuses"):
+    with refused(INVALID, "one status"):
+        listed(Statuses=["FAILED", "RUNNING"])
+    with refused(INVALID, "alias"):
+        listed(Qualifier="live")
+    with refused(INVALID, "with a Qualifier"):
+        listed(Qualifier="1", DurableExecutionName="a")
+    with refused(VALIDATION, "Statuses"):
         listed(Statuses=["DONE"])
     with refused(NOT_FOUND):
         listed(Qualifier="staging")
@@ -136,7 +165,7 @@ def test_a_callback_wakes_the_execution_once(run, client):
     assert run.checkpoint()[0]["CallbackDetails"]["Error"] == ERROR
     with refused("CallbackTimeoutException"):
         client.send_durable_execution_callback_success(**callbacks[0])
-    with refused(NOT_FOUND):
+    with refused(INVALID, "callback id"):
         client.send_durable_execution_callback_success(CallbackId="bm8=")
 
 
@@ -178,7 +207,7 @@ def test_a_pause_withholds_the_token_until_the_resume(server, run, client):
     assert run.invoked()["a"]["Status"] == "STARTED"
 
 
-def test_deleting_frees_the_name_and_forgets_the_callbacks(server, run, client):
+def test_deleting_frees_the_name_and_forgets_the_callbacks(server, run, client, tmp_path):
     which, name = open_callback(run), describe(server, run.arn)["DurableExecutionName"]
     with refused(CONFLICT):
         client.delete_durable_execution(**run.which)
@@ -188,9 +217,11 @@ def test_deleting_frees_the_name_and_forgets_the_callbacks(server, run, client):
     for gone in ("get_durable_execution", "get_durable_execution_history", "delete_durable_execution"):
         with refused(NOT_FOUND):
             getattr(client, gone)(**run.which)
-    with refused(NOT_FOUND):
+    with refused("CallbackTimeoutException"):
         client.send_durable_execution_callback_heartbeat(**which)
-    assert call(server, "Instant:live", 1, DurableExecutionName=name)["Payload"]["input"] == 1
+    again = Puppet(server, tmp_path, DurableExecutionName=name)
+    again.invoked()
+    assert again.finish()["DurableExecutionArn"] != run.arn
 
 
 def test_a_child_outlives_its_deleted_parent(server, run, client, tmp_path):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.serving.calls import INVALID, Held, call, describe, ended, history, refused, serving, start
+from tests.serving.calls import INVALID, VALIDATION, Held, call, describe, ended, history, refused, serving, start
 from tests.serving.harness import eventually
 
 ARN = "arn:aws:lambda:us-east-1:123456789012:function:"
@@ -53,8 +53,10 @@ def test_a_name_starts_one_execution(server):
     again = call(server, "Instant:live", 1, DurableExecutionName="once")
 
     assert (again["DurableExecutionArn"], again["Payload"]["input"]) == (arn, 1)
+    assert start(server, "Instant:live", 2, DurableExecutionName="once") == arn
+    assert start(server, "Listed:live", 2, DurableExecutionName="once") != arn
     with refused("DurableExecutionAlreadyStartedException"):
-        start(server, "Instant:live", 2, DurableExecutionName="once")
+        call(server, "Instant:live", 2, DurableExecutionName="once")
 
 
 def test_a_dry_run_starts_nothing(server):
@@ -63,10 +65,8 @@ def test_a_dry_run_starts_nothing(server):
     assert found["DurableExecutions"] == []
 
 
-def test_a_long_execution_can_only_be_started_asynchronously(server):
-    with refused(INVALID, "15 minutes"):
-        call(server, "Long:$LATEST")
-    assert ended(server, start(server, "Long:$LATEST"))["Status"] == "SUCCEEDED"
+def test_an_execution_with_a_long_timeout_can_be_waited_for(server):
+    assert call(server, "Long:$LATEST", 1)["Payload"]["input"] == 1
 
 
 @pytest.mark.parametrize(
@@ -75,11 +75,11 @@ def test_a_long_execution_can_only_be_started_asynchronously(server):
         ({"FunctionName": "Instant"}, INVALID, "unqualified"),
         ({"FunctionName": "Nobody:1"}, "ResourceNotFoundException", "Nobody"),
         ({"FunctionName": "Instant:staging"}, "ResourceNotFoundException", "Instant:staging"),
-        ({"FunctionName": "{a b}/c"}, INVALID, "FunctionName"),
+        ({"FunctionName": "{a b}/c"}, VALIDATION, "FunctionName"),
         ({"Qualifier": "$LATEST"}, INVALID, "does not match"),
-        ({"InvocationType": "Later"}, INVALID, "InvocationType"),
-        ({"TenantId": "a!"}, INVALID, "TenantId"),
-        ({"DurableExecutionName": "a b"}, INVALID, "DurableExecutionName"),
+        ({"InvocationType": "Later"}, VALIDATION, "InvocationType"),
+        ({"TenantId": "a!"}, VALIDATION, "TenantId"),
+        ({"DurableExecutionName": "a b"}, VALIDATION, "DurableExecutionName"),
         ({"FunctionName": "Plain", "DurableExecutionName": "a"}, INVALID, "not durable"),
         ({"Payload": "{"}, "InvalidRequestContentException", "line 1"),
         ({"Payload": "NaN"}, "InvalidRequestContentException", "NaN"),

@@ -15,6 +15,7 @@ STORIES = {
     "retry": (2, {"StepFailed": 1, "StepSucceeded": 1}),
     "wait": ("rested", {"StepSucceeded": 1, "WaitSucceeded": 1}),
     "callback": ("approved", {"CallbackSucceeded": 1, "ContextSucceeded": 1}),
+    "answered_meanwhile": ("late", {"CallbackSucceeded": 1, "InvocationCompleted": 2}),
     "unanswered": ("CallbackTimeoutError", {"CallbackTimedOut": 1}),
     "child": ("rested", {"ContextStarted": 1, "WaitSucceeded": 1, "ContextSucceeded": 1}),
     "large_child": (300_000, {"StepSucceeded": 1, "ContextSucceeded": 1}),
@@ -51,6 +52,19 @@ def test_a_workflow_ends_with_its_result_and_its_history(server, story):
     seen = Counter(event["EventType"] for event in events)
     assert {kind: seen[kind] for kind in expected} == expected
     assert events[-1]["EventType"] == "ExecutionSucceeded"
+
+
+def test_pending_just_after_an_answer_is_recorded_and_forgiven(server):
+    client = server.client()
+    reply = invoke(client, "answered_meanwhile")
+    reply["Payload"].close()
+
+    history = client.get_durable_execution_history(
+        DurableExecutionArn=reply["DurableExecutionArn"], IncludeExecutionData=True
+    )
+
+    assert "FunctionError" not in reply
+    assert "no pending operations" in str(history["Events"])
 
 
 def test_a_step_that_runs_out_of_attempts_fails_the_execution(server):

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 
 import pytest
 
@@ -76,3 +77,19 @@ async def test_a_paused_execution_starts_nothing_until_it_is_resumed():
     assert ((await execution.wait()).result, ran) == (["a", "b", "c"], ["a", "b", "c"])
     with pytest.raises(ValueError, match="refused"):
         await execution.pause()
+
+
+@pytest.mark.parametrize(("options", "invocations", "seconds"), [({}, 10, 88), ({"execution_timeout": 15}, 6, 15)])
+async def test_a_handler_that_keeps_raising_fails_with_its_error(options, invocations, seconds):
+    @durable_execution
+    async def handler(event, ctx):
+        return None
+
+    @functools.wraps(handler)
+    def broken(event, context):
+        raise OSError("no configuration")
+
+    execution = await LocalRunner(broken, **options).run()
+
+    assert (execution.status, execution.error.message) == ("FAILED", "no configuration")
+    assert (execution.invocations, round(execution.elapsed.total_seconds())) == (invocations, seconds)

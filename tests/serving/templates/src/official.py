@@ -43,6 +43,17 @@ def callback(ctx):
     return ctx.wait_for_callback(approve)
 
 
+def answered_meanwhile(ctx):
+    """Forces a race: the SDK has decided to suspend when a checkpoint's reply tells it of the answer."""
+    created = ctx.create_callback()
+    try:
+        return created.result()
+    except BaseException:
+        boto3.client("lambda").send_durable_execution_callback_success(CallbackId=created.callback_id, Result=b"late")
+        ctx.step(lambda _: None)
+        raise
+
+
 def unanswered(ctx):
     try:
         return ctx.create_callback(config=CallbackConfig(timeout=SECOND)).result()

@@ -4,6 +4,7 @@ import io
 import json
 import socket
 import threading
+from datetime import UTC, datetime
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from durable_execution.client import pacing
 
 from ..client.conftest import client, server  # noqa: F401
 from ..client.stubs import ARN
+from ..serving.harness import eventually
 from .command import cli, refusal
 
 ORDER = '{"sku": "mug", "count": 2}'
@@ -277,3 +279,18 @@ def test_a_bulk_stop_counts_first_and_needs_consent(run, client):  # noqa: F811
     done = run("stop-all", "asking_again", "--yes")
     assert (output(done), "every RUNNING or PAUSED" in done.stderr) == ("Executions stopped: 2.", True)
     assert [client.describe(arn).status for arn in arns] == ["STOPPED"] * 2
+
+
+def test_an_execution_that_starts_while_a_bulk_stop_asks_is_left_alone(run, client, monkeypatch):  # noqa: F811
+    arns = [client.start("booking", "14C")]
+
+    def answer():
+        arns.append(client.start("booking", "15C"))
+        return "yes\n"
+
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=answer))
+    # botocore sends the cut-off in whole seconds.
+    eventually(lambda: datetime.now(UTC).replace(microsecond=0) > client.describe(arns[0]).started_at)
+
+    assert "Type yes" in run("stop-all", "booking").stderr
+    assert [client.describe(arn).status for arn in arns] == ["STOPPED", "RUNNING"]

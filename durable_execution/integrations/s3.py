@@ -135,7 +135,7 @@ class S3Offload(PayloadStore):
             fields = None
         match fields:
             case {"version": int(version)} if version > _VERSION:
-                raise SerializationError(f"Its S3 reference has version {version}. Upgrade durable-execution.")
+                raise SerializationError(f"Its S3 reference has version {version}. Upgrade this SDK.")
             case {"version": 1, "bucket": str(bucket), "key": str(key), "bytes": int(size), "sha256": str(digest)} if (
                 re.fullmatch("[0-9a-f]{64}", digest)
             ):

@@ -5,6 +5,7 @@ import json
 from durable_execution.protocol.records import CANCEL_REQUEST
 from durable_execution.runtime.operation import ARGUMENTS_SUBTYPE
 from durable_execution.runtime.ordering import ORDER_SUBTYPE
+from durable_execution.runtime.resumption import RESUME_SUBTYPE
 
 from ..findings import expect
 from ..probe import Probe
@@ -27,6 +28,14 @@ def _note(probe: Probe, subtype: str, payload: str) -> str:
     return "The next invocation got both records back, at the top level and in a context"
 
 
+def _wait(probe: Probe, subtype: str) -> str:
+    if probe.first:
+        probe.send(wait("timer", 1, subtype))
+    timer = probe.ended("timer")
+    expect("SubType and status", (timer.subtype, timer.status), (subtype, "SUCCEEDED"))
+    return "It ended, and the function was invoked for it"
+
+
 @checks.add("A STEP with the SubType Timer is stored", needed_by="asyncio's sleeps and timeouts (runtime/timers.py)")
 def timer_step(probe: Probe) -> str:
     return _note(probe, "Timer", "null")
@@ -34,11 +43,12 @@ def timer_step(probe: Probe) -> str:
 
 @checks.add("A WAIT with the SubType Timer runs", needed_by="Timers that outlast an invocation (runtime/timers.py)")
 def timer_wait(probe: Probe) -> str:
-    if probe.first:
-        probe.send(wait("timer", 1, "Timer"))
-    timer = probe.ended("timer")
-    expect("SubType and status", (timer.subtype, timer.status), ("Timer", "SUCCEEDED"))
-    return "It ended, and the function was invoked for it"
+    return _wait(probe, "Timer")
+
+
+@checks.add("A WAIT with the SubType Resume runs", needed_by="Giving way before the timeout (runtime/resumption.py)")
+def resume_wait(probe: Probe) -> str:
+    return _wait(probe, RESUME_SUBTYPE)
 
 
 @checks.add("A STEP with the SubType Cancel is stored", needed_by="Replay of a cancel (runtime/tokens.py)")

@@ -81,6 +81,7 @@ def shift(field, by):
 FAULTS = {
     "timer-step": refuse(SubType="Timer"),
     "timer-wait": Fault("('Wait', 'SUCCEEDED')", operations=change("timer", SubType="Wait")),
+    "resume-wait": refuse(SubType="Resume"),
     "cancel-step": Fault("did not report the operation 'nested'", operations=without("nested")),
     "order-step": Fault("(None, 'SUCCEEDED'", operations=change("top", SubType=None)),
     "arguments-step": refuse(SubType="Arguments"),

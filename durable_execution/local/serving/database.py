@@ -77,5 +77,5 @@ def _check_version(path: Path | None, version: int) -> None:
     if version > SCHEMA_VERSION:
         raise ConfigError(
             f"{path} has schema version {version}, and this release reads up to {SCHEMA_VERSION}. "
-            "Upgrade durable-execution, or give another --db."
+            "Upgrade this SDK, or give another --db."
         )

@@ -169,8 +169,9 @@ class DurableContext:
         """Runs `body(step, token, *args)` and stores its result or error. A replay returns that without calling it.
 
         A `def` body runs on a thread. `timeout` bounds each attempt. With `at_most_once`, an attempt that a crash
-        cut short is not run again. `interrupt` says whether a fired token also raises inside the body: by default
-        it does in a coroutine, and does not in a thread.
+        cut short counts as failed, and the default policy then makes another: add `retry=Retry.NEVER` for a body that
+        never runs twice. `interrupt` says whether a fired token also raises inside the body: by default it does in a
+        coroutine, and does not in a thread.
         """
         call = "ctx.step()"
         begin = plan_step(

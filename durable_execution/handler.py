@@ -14,6 +14,7 @@ from .operations.arguments import check_body, check_serializer
 from .operations.execution import HandlerRun
 from .protocol.attempts import TimedTransport
 from .protocol.transport import Transport
+from .runtime.decorators import blame_event_reader, split_off_movable, wrap_again
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
@@ -96,6 +97,7 @@ def _checked(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
 
 
 def _make_handler(options: Options, transport: Transport | None, workflow: Workflow) -> LambdaHandler:
+    workflow, wrappers = split_off_movable(workflow)
     is_async = check_body(workflow, ("event", "ctx"), 0, "@durable_execution")
     if getattr(workflow, DURABLE_MARK, False):
         raise TypeError("This function is a durable handler already. Apply @durable_execution once.")
@@ -121,11 +123,15 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
                 "A durable handler runs its own event loop, so it cannot be called from async code. In a test, use "
                 "`await durable_execution.testing.LocalRunner(handler).run(event)`; in a workflow, use ctx.invoke()."
             )
-        history = History(event)
+        try:
+            history = History(event)
+        except ValueError as error:
+            blame_event_reader(error)
+            raise
         return Invocation(history, context, _host(context, transport), options, package).run(start)
 
     setattr(handler, DURABLE_MARK, options)
-    return handler
+    return wrap_again(handler, wrappers)
 
 
 def _host(context: Any, transport: Transport | None) -> Host:

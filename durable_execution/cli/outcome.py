@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .common import FAILED, OK, tell
+from .root_cause import root_cause
 
 if TYPE_CHECKING:
     from ..client import ExecutionInfo
@@ -25,6 +26,7 @@ def summary(info: ExecutionInfo) -> dict[str, Any]:
 def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
     """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
     error = info.error
+    root = error and root_cause(error)
     if as_json:
         fields = error and {"type": error.type, "message": error.message, "stack_trace": error.stack_trace}
         print(json.dumps({**summary(info), "result": _value(info.payload), "error": fields}, indent=2), file=out)
@@ -33,6 +35,8 @@ def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
     else:
         for line in "\n".join(frame.rstrip("\n") for frame in error.stack_trace).splitlines() if error else ():
             tell(line)
+        if root:
+            tell(str(root))
         cause = ": ".join(filter(None, (error.type, error.message))) if error else ""
         tell(f"The execution ended as {info.status}. {cause}".rstrip())
     return OK if info.status == "SUCCEEDED" else FAILED

@@ -46,6 +46,7 @@ class Saga:
         """Adds a step that no cancellation stops. The last one added runs first.
 
         Add it before the work that it undoes, as a step that is cancelled or fails may have had its effect.
+        For an undo step that never runs twice, pass `at_most_once=True` together with `retry=Retry.NEVER`.
         """
         call = "saga.on_failure()"
         scope = require_scope(self._invocation, call)
@@ -67,6 +68,7 @@ class Saga:
             timeout=timeout,
             at_most_once=at_most_once,
             serializer=NoResult(),
+            undoes=True,
         )
         if key is not None:
             scope.take_key(key)  # now, as a clash that showed only after a failure would cost the undoing
@@ -135,7 +137,9 @@ class Saga:
                 await undo_step(scope)
             except Exception as failure:
                 # The task that this is raised in may be one that nothing awaits any more.
-                ExecutionLogger(self._invocation, muted_on_replay=True).error("An undo step failed.", exc_info=failure)
+                if id(failure) not in self._invocation.recorded_failures:  # else its last attempt has logged it
+                    logger = ExecutionLogger(self._invocation, muted_on_replay=True)
+                    logger.error("An undo step failed.", exc_info=failure)
                 failures.append(failure)
         return failures
 

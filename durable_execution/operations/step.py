@@ -12,9 +12,10 @@ from ..cancellation import CancellationToken, TerminationReason
 from ..durations import Duration, to_seconds, whole_seconds
 from ..errors import SerializationError, StepInterruptedError
 from ..protocol.limits import DELAY_SECONDS
-from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED
+from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED, ErrorObject
 from ..retry import RetryPolicy
 from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
+from ..runtime.failure_log import log_failed_attempt
 from ..runtime.ids import Fingerprint
 from ..runtime.invocation import Invocation
 from ..runtime.log import ExecutionLogger
@@ -60,6 +61,8 @@ class AttemptedOperation(StoredOperation):
     suspends_for = TerminationReason.RETRY_SCHEDULED
 
     body: Body
+    undoes = False
+    """Whether it is a saga's undo step."""
     _attempt: Attempt | None = None
 
     async def result(self) -> Any:
@@ -123,7 +126,13 @@ class AttemptedOperation(StoredOperation):
         self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        self.end_attempt("FAIL", Error=error_object(error))
+        self.end_attempt("FAIL", Error=self.report(error, None))
+
+    def report(self, error: Exception, retry_seconds: int | None) -> ErrorObject:
+        """Logs the failure of the current attempt, and gives the error as it is to be stored."""
+        stored = error_object(error)
+        log_failed_attempt(self, self.attempt_number, stored, retry_seconds, undoes=self.undoes)
+        return stored
 
     def retry_after(self, seconds: int, **outcome: Any) -> None:
         self.end_attempt("RETRY", StepOptions={"NextAttemptDelaySeconds": seconds}, **outcome)
@@ -148,10 +157,12 @@ class Step(AttemptedOperation):
         retry: RetryPolicy,
         at_most_once: bool = False,
         leading: tuple[Any, ...] = (),
+        undoes: bool = False,
     ) -> None:
         super().__init__(call, "Step")
         self.body = body
         self.codec = codec
+        self.undoes = undoes
         self._leading = leading
         self._args = args
         self._retry = retry
@@ -185,7 +196,8 @@ class Step(AttemptedOperation):
     def on_error(self, error: Exception) -> None:
         try:
             if (delay := self._retry(error, self.attempt_number)) is not None:
-                self.retry_after(policy_delay(delay), Error=error_object(error))
+                seconds = policy_delay(delay)
+                self.retry_after(seconds, Error=self.report(error, seconds))
                 return
         except Exception as policy_error:
             if policy_error is not error:
@@ -209,6 +221,7 @@ def plan_step(
     result_type: Any = UNDECLARED,
     serializer: Serializer | None = None,
     interrupt: bool | None = None,
+    undoes: bool = False,
 ) -> Callable[[Scope], Coroutine[Any, Any, Any]]:
     """Checks a step's arguments now. The step takes its position when the returned function is called."""
     blocking = not check_body(function, ("step", "token"), len(args), call)
@@ -220,5 +233,5 @@ def plan_step(
     label, policy = body_name(function) if name is None else name, retry_policy(retry)
     given = fingerprint(function, args, callers_depth=2)
     return lambda scope: Step(
-        Call(scope, label, token, key, given, args), body, args, codec, policy, at_most_once
+        Call(scope, label, token, key, given, args), body, args, codec, policy, at_most_once, undoes=undoes
     ).result()

@@ -22,6 +22,7 @@ from .callers import Place
 from .checkpointer import Checkpointer
 from .claims import Claims
 from .diagnosis import busy_loop_error, is_the_runtimes, where
+from .failure_log import log_failed_execution
 from .frame import Frame
 from .history import History
 from .host import Host
@@ -104,6 +105,7 @@ class Invocation:
                 link.forget_outside_tokens()
             loop.close()
             self.host.close()
+        log_failed_execution(self)
         if isinstance(self.termination.ending, BaseException):
             raise self.termination.ending
         return self.termination.ending

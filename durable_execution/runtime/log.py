@@ -10,6 +10,7 @@ from collections.abc import MutableMapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from ..serialization.http_secrets import Redactor
 from ..serialization.repeats import bounded_str
 from .scope import current_scope
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _RECORD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 _LAMBDA_LEVELS = {"TRACE": "DEBUG", "DEBUG": "DEBUG", "WARN": "WARNING", "ERROR": "ERROR", "FATAL": "CRITICAL"}
+_FILTER_NAMES = ((50, "FATAL"), (40, "ERROR"), (30, "WARN"), (20, "INFO"), (10, "DEBUG"))
 
 
 class _JsonLines(logging.Handler):
@@ -33,19 +35,27 @@ class _JsonLines(logging.Handler):
         timestamp = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line: dict[str, Any] = {
             "timestamp": timestamp.replace("+00:00", "Z"),
-            "level": record.levelname,
+            "level": _level_name(record),
             "message": record.getMessage(),
         }
         if record.exc_info and (error := record.exc_info[1]) is not None:
+            clean = Redactor(error).text
             line["errorType"] = type(error).__name__
-            line["errorMessage"] = bounded_str(error)
-            line["stackTrace"] = logging.Formatter().formatException(record.exc_info).splitlines()
+            line["errorMessage"] = clean(bounded_str(error))
+            line["stackTrace"] = clean(logging.Formatter().formatException(record.exc_info)).splitlines()
         if record.stack_info:
             line["stackInfo"] = record.stack_info.splitlines()
         for key, value in vars(record).items():
             if key not in _RECORD_ATTRIBUTES:
                 line.setdefault(key, _loggable(value))
         return json.dumps(line, default=str)
+
+
+def _level_name(record: logging.LogRecord) -> str:
+    """Lambda's filter takes a name that it does not know for INFO, and so would drop a WARNING at the level WARN."""
+    if os.environ.get("AWS_LAMBDA_LOG_FORMAT") != "JSON" and not os.environ.get("AWS_LAMBDA_LOG_LEVEL"):
+        return record.levelname
+    return next((name for level, name in _FILTER_NAMES if record.levelno >= level), "TRACE")
 
 
 def _loggable(value: object) -> object:

@@ -5,19 +5,31 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
+from durable_execution.errors import StepError
 from durable_execution.serialization.classes import is_stand_in, remember
+from durable_execution.serialization.error_gaps import NotStored
 from durable_execution.serialization.faults import Fault, clip, safe_repr
+from durable_execution.serialization.http_objects import Writer
+from durable_execution.serialization.http_secrets import Redactor, library_of
 from durable_execution.serialization.json_text import dump
 from durable_execution.serialization.records import is_validation_error
 from durable_execution.serialization.repeats import bounded_str, refuse_repeats
 
 TRACEBACK_NOTE = "Original traceback (most recent call last):\n"
+TAG = "$t"
+GAP = "lost"
+"""The tag of an argument, a field or a field's entry that was not stored."""
+HTTP = "http"
+"""The tag of an HTTP library's object."""
 
 _CHAIN_LENGTH = 16
-_RELATED_FRAMES = 8
+_RELATED_FRAMES = 16
+_DICT_LEVELS = 2
+_CONTEXT_CHARACTERS = 500
 _GROUP_MEMBERS = ("message", "exceptions")
 
 
@@ -53,12 +65,15 @@ class Capture:
         self._frames = frames
         self._related = related
         self._open: list[BaseException] = []
+        self._redactor: Redactor
 
     def record(self, error: BaseException, depth: int) -> dict[str, Any]:
         if self._open:
             if not self._has_room_for(error):
                 raise Fault("it leads to too many exceptions")
             self._related -= 1
+        else:
+            self._redactor = Redactor(error)
         frames = min(self._frames, _RELATED_FRAMES) if self._open else self._frames
         self._open.append(error)
         try:
@@ -72,31 +87,58 @@ class Capture:
     def _describe(self, error: BaseException, depth: int, frames: int) -> dict[str, Any]:
         lost: list[str] = []
         notes, trace = _notes_and_trace(error, frames)
-        record = identify(error) | {"message": clip(bounded_str(error), self._characters)}
+        record = identify(error) | {"message": self._text(bounded_str(error))}
         parts: dict[str, Any] = {}
         if isinstance(error, BaseExceptionGroup):
-            parts["args"] = [clip(error.message, self._characters)]
+            parts["args"] = [self._text(error.message)]
             parts["exceptions"] = self._members(error, depth, lost)
         else:
-            parts["args"] = [self._or_text(arg, depth) for arg in vars(BaseException)["args"].__get__(error)]
+            parts["args"] = [self._argument(arg, depth) for arg in vars(BaseException)["args"].__get__(error)]
         if is_validation_error(type(error)):
             parts["validation"] = self._validation(error, depth)
         if error.__cause__ is not None and self._has_room_for(error.__cause__):
             parts["cause"] = self.record(error.__cause__, depth)
         parts["fields"] = {name: self._field(name, item, depth, lost) for name, item in _fields(error).items()}
-        parts["notes"] = [clip(note, self._characters) for note in notes]
-        parts["trace"] = [clip(frame, max(self._characters, 200)) for frame in trace]
+        parts["context"] = self._outline(_context_of(error), frames)
+        parts["notes"] = [self._text(note) for note in notes]
+        parts["trace"] = self._frames_of(trace)
         parts["lost"] = lost
         return record | {key: part for key, part in parts.items() if part}
 
-    def _fitting(self, value: Any, depth: int) -> Any:
+    def _outline(self, error: BaseException | None, frames: int) -> dict[str, Any] | None:
+        """An error that was being handled is kept for the reader of a traceback: its name, message and frames."""
+        if error is None or frames < _RELATED_FRAMES or not self._has_room_for(error):
+            return None
+        self._related -= 1
+        self._open.append(error)
+        try:
+            stands_for = error.error_type if type(error) is StepError else None
+            outline = {
+                "class": stands_for or type(error).__name__,
+                "message": clip(self._text(bounded_str(error)), _CONTEXT_CHARACTERS),
+                "cause": self._outline(error.__cause__, frames),
+                "context": self._outline(_context_of(error), frames),
+                "trace": self._frames_of(_notes_and_trace(error, _RELATED_FRAMES)[1]),
+            }
+            return {key: part for key, part in outline.items() if part}
+        finally:
+            self._open.pop()
+
+    def _text(self, text: str) -> str:
+        return clip(self._redactor.text(text), self._characters)
+
+    def _frames_of(self, trace: list[str]) -> list[str]:
+        return [clip(self._redactor.text(frame), max(self._characters, 200)) for frame in trace]
+
+    def _fitting(self, value: Any, depth: int, name: str = "") -> Any:
         if type(value) is str:
-            return self._tag(clip(value, self._characters), depth, self)
+            return self._tag(clip(self._redactor.tree(value, name), self._characters), depth, self)
         refuse_repeats(value, in_error=True)
         tree = self._tag(value, depth, self)
-        # Numbers are always small, and an exception's parts have each been bounded already.
-        bounded = self._characters == sys.maxsize or isinstance(value, (int, float, BaseException))
-        if not bounded and len(dump(tree)) > self._characters:
+        if isinstance(value, (int, float, BaseException)):  # small, or bounded and cleaned part by part
+            return tree
+        tree = self._redactor.tree(tree, name)
+        if self._characters != sys.maxsize and len(dump(tree)) > self._characters:
             raise Fault("it is too large")
         return tree
 
@@ -104,20 +146,37 @@ class Capture:
         try:
             return self._fitting(value, depth)
         except Exception:
-            return clip(bounded_str(value), self._characters)
+            return self._text(bounded_str(value))
 
-    def _field(self, name: str, value: Any, depth: int, lost: list[str], *, by_key: bool = True) -> Any:
-        try:
-            return self._fitting(value, depth)
-        except Exception:
-            # One bad entry, such as a response's body, should not cost the status beside it.
-            if by_key and type(value) is dict and len(value) <= 16 and all(_is_word(key) for key in value):
-                return {
-                    key: self._field(f"{name}[{key!r}]", item, depth + 1, lost, by_key=False)
-                    for key, item in value.items()
-                }
-            lost.append(name)
-            return None
+    def _http_object(self, value: Any) -> dict[str, Any] | None:
+        if self._redactor.active and (described := Writer(self._redactor, self._characters).describe(value)):
+            return {TAG: HTTP, "c": described[0], "v": described[1]}
+        return None
+
+    def _argument(self, value: Any, depth: int) -> Any:
+        with suppress(Exception):
+            if type(value) is not NotStored:
+                return self._http_object(value) or self._fitting(value, depth)
+        # The text of an HTTP library's object may list its headers.
+        parts = value if type(value) in (tuple, list) else (value,)
+        if any(type(part) is NotStored or (library_of(part) and not isinstance(part, BaseException)) for part in parts):
+            return {TAG: GAP}
+        return self._text(bounded_str(value))
+
+    def _field(self, name: str, value: Any, depth: int, lost: list[str], keys: tuple[str, ...] = ()) -> Any:
+        if type(value) is NotStored:  # the error was rebuilt, and a note of its own lists this already
+            return {TAG: GAP}
+        own_name = keys[-1] if keys else name
+        with suppress(Exception):
+            return self._http_object(value) or self._fitting(value, depth, own_name)
+        if type(value) is dict and self._redactor.active and own_name.lower().endswith("headers"):
+            with suppress(Exception):
+                return self._tag(dict(Writer(self._redactor, self._characters).headers(value)), depth, self)
+        # One bad entry, such as a response's body, should not cost the status beside it.
+        elif type(value) is dict and len(keys) < _DICT_LEVELS and len(value) <= 16 and all(map(_is_word, value)):
+            return {key: self._field(name, item, depth + 1, lost, (*keys, key)) for key, item in value.items()}
+        lost.append(name + "".join(f"[{key!r}]" for key in keys))
+        return {TAG: GAP}
 
     def _members(self, group: BaseExceptionGroup[Any], depth: int, lost: list[str]) -> list[Any]:
         # Which `except*` clauses run depends on the classes, so one member of each comes before the rest.
@@ -135,7 +194,7 @@ class Capture:
             {
                 "type": line["type"],
                 "loc": list(line["loc"]),
-                "msg": clip(line["msg"], self._characters),
+                "msg": self._text(line["msg"]),
                 "input": self._or_text(line["input"], depth),
                 "ctx": {key: self._or_text(item, depth) for key, item in line.get("ctx", {}).items()},
             }
@@ -155,7 +214,13 @@ def identify(error: BaseException) -> dict[str, Any]:
 
 
 def _is_word(key: object) -> bool:
-    return type(key) is str and key.isidentifier()
+    return type(key) is str and key.replace("-", "_").isidentifier()
+
+
+def _context_of(error: BaseException) -> BaseException | None:
+    """A group is raised while one of its own members is handled, so its context would say nothing new."""
+    hidden = error.__suppress_context__ or error.__cause__ is not None or isinstance(error, BaseExceptionGroup)
+    return None if hidden else error.__context__
 
 
 def _fields(error: BaseException) -> dict[str, Any]:

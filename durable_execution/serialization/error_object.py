@@ -10,7 +10,9 @@ from typing import Any
 from durable_execution.errors import StepError
 from durable_execution.serialization.error_capture import TRACEBACK_NOTE, Capture, identify
 from durable_execution.serialization.error_rebuild import rebuild
+from durable_execution.serialization.error_trace import own_frames, stack_trace
 from durable_execution.serialization.faults import clip
+from durable_execution.serialization.http_secrets import Redactor
 from durable_execution.serialization.json_text import dump, escape_surrogates, parse
 from durable_execution.serialization.repeats import bounded_str
 from durable_execution.serialization.tagged import tag, untag
@@ -37,7 +39,7 @@ def decode_error(obj: dict[str, Any] | None) -> Exception:
     with suppress(Exception):  # then someone else wrote it
         record = parse(data or "")
         if record[_VERSION_KEY] == _VERSION:
-            return rebuild({"message": message or "", "trace": trace} | record, untag, 0)
+            return rebuild({"message": message or "", "trace": own_frames(trace)} | record, untag, 0)
     error = StepError(message or "", error_type=error_type, data=data)
     if trace:
         error.add_note(TRACEBACK_NOTE + "\n".join(trace))
@@ -54,7 +56,9 @@ def _ever_smaller(error: BaseException, limit: int) -> Iterator[dict[str, Any]]:
         with suppress(Exception):  # an exception's own code can fail in any way
             capture = Capture(tag, characters=max(limit // share, 16), frames=frames, related=related)
             yield _error_object(name, capture.record(error, 0))
-    message = bounded_str(error)
+    message = ""
+    with suppress(Exception):
+        message = Redactor(error).text(bounded_str(error))
     lengths = [limit >> shift for shift in range(1, limit.bit_length() + 1)]
     for characters in lengths:
         with suppress(Exception):
@@ -69,6 +73,7 @@ def _error_object(name: str, record: dict[str, Any]) -> dict[str, Any]:
     message = escape_surrogates(record["message"])
     if message == record["message"]:
         del record["message"]
-    trace = [escape_surrogates(frame) for frame in record.pop("trace", ())]
+    trace = [escape_surrogates(entry) for entry in stack_trace(record)]
+    record.pop("trace", None)
     obj = {"ErrorType": name, "ErrorMessage": message, "ErrorData": dump({_VERSION_KEY: _VERSION} | record)}
     return obj | {"StackTrace": trace} if trace else obj

@@ -8,9 +8,11 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from durable_execution.errors import StepError
-from durable_execution.serialization import botocore_errors
+from durable_execution.serialization import botocore_errors, http_objects
 from durable_execution.serialization.classes import find_class, stand_in
-from durable_execution.serialization.error_capture import TRACEBACK_NOTE, slots_of
+from durable_execution.serialization.error_capture import GAP, HTTP, TAG, TRACEBACK_NOTE, slots_of
+from durable_execution.serialization.error_gaps import NotStored, guards
+from durable_execution.serialization.error_trace import bare_name
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str
 from durable_execution.serialization.records import is_validation_error
 
@@ -27,6 +29,8 @@ def rebuild(record: Any, untag: Untag, depth: int) -> Exception:
     error = _first_that_builds(parts)
     if parts.cause is not None:
         vars(BaseException)["__cause__"].__set__(error, parts.cause)
+    if parts.context is not None:
+        vars(BaseException)["__context__"].__set__(error, parts.context)
     notes = list(parts.notes)
     if parts.lost:
         notes.append(f"Not kept when this error was stored: {', '.join(parts.lost)}")
@@ -52,16 +56,31 @@ class _Parts:
         self.notes = self._texts("notes")
         self.trace = self._texts("trace")
         self.lost = self._texts("lost")
-        self.args = tuple(self.value("an argument", node) for node in self._get("args", list))
-        self.fields = {name: self.value(name, node) for name, node in self._get("fields", dict).items()}
+        self.args = tuple(self.part("an argument", node) for node in self._get("args", list))
+        self.fields = {name: self.part(name, node) for name, node in self._get("fields", dict).items()}
         self.members = [rebuild(member, untag, depth) for member in self._get("exceptions", list)]
         self.cause = rebuild(record["cause"], untag, depth) if "cause" in record else None
+        self.context = rebuild(record["context"], untag, depth) if "context" in record else None
         self.validation: dict[str, Any] = self._get("validation", dict)
+
+    def part(self, name: str, node: Any) -> Any:
+        """An argument or a field. The first release stored null for what it left out, and that still reads as None."""
+        kind = node.get(TAG) if type(node) is dict else None
+        gap = NotStored("argument" if name == "an argument" else f"attribute {name}")
+        if kind == GAP:
+            return gap
+        if _has_own_tags(node) and kind is None:
+            return {key: self.part(f"{name}[{key!r}]", item) for key, item in node.items()}
+        try:
+            return http_objects.build(node["c"], node["v"]) if kind == HTTP else self._untag(node, self._depth)
+        except Fault:  # such as a class that only the skipped body would have imported
+            self.lost.append(name)
+            return gap
 
     def value(self, name: str, node: Any) -> Any:
         try:
             return self._untag(node, self._depth)
-        except Fault:  # such as a class that only the skipped body would have imported
+        except Fault:
             self.lost.append(name)
             return None
 
@@ -75,8 +94,16 @@ class _Parts:
         return [text for text in self._get(key, list) if type(text) is str]
 
 
+def _has_own_tags(node: Any) -> bool:
+    """Whether it is, or is a plain dict that holds, one of the forms that only an error's record has."""
+    if type(node) is not dict:
+        return False
+    return node[TAG] in (GAP, HTTP) if TAG in node else any(map(_has_own_tags, node.values()))
+
+
 def _first_that_builds(parts: _Parts) -> Exception:
-    for name in (parts.name, *parts.bases):
+    # A context's record has a bare name, as too little of it is kept to make its class.
+    for name in (parts.name, *parts.bases) if ":" in parts.name else ():
         # An extension's class may refuse to be made this way; then a base has to do.
         with suppress(Exception):
             cls = botocore_errors.find(name) if botocore_errors.owns(name) else find_class(name, BaseException)
@@ -86,12 +113,15 @@ def _first_that_builds(parts: _Parts) -> Exception:
             if not issubclass(cls, Exception) or issubclass(cls, StopIteration):
                 break
             return _build_with_message(cls, parts)
-    return StepError(parts.message, error_type=parts.name.rpartition(":")[2].rpartition(".")[2])
+    return StepError(parts.message, error_type=bare_name(parts.name))
 
 
 def _build_with_message(cls: type[Exception], parts: _Parts) -> Exception:
     if is_validation_error(cls):
         return _build_validation_error(cls, parts)
+    if any(type(item) is NotStored for item in parts.fields.values()):
+        with suppress(Exception):  # if the class refuses subclasses, the attribute raises when it is used instead
+            cls = stand_in((cls,), **guards(cls, parts.message))
     if issubclass(cls, BaseExceptionGroup):  # its message counts the members, and some may not have fitted
         return _build(cls, parts.args, parts)
     for args in (parts.args, (parts.message,)):

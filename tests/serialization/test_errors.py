@@ -11,7 +11,7 @@ import pydantic
 import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError
 
-from durable_execution.errors import InvokeError, OperationCanceledError, StepError
+from durable_execution.errors import InvokeError, OperationCanceledError, SerializationError, StepError
 from durable_execution.serialization import decode_error, encode_error
 from tests.serialization.samples import LIMIT, Box, Declined, PaymentError, described, raised, recorded
 
@@ -123,20 +123,40 @@ def test_causes_and_groups_come_back():
     assert repr(back.subgroup(ValueError).exceptions) == "(ExceptionGroup('more', [ValueError('v')]),)"
 
 
-def test_a_field_that_cannot_be_stored_is_none_and_the_message_stays():
+def test_a_field_that_cannot_be_stored_says_so_and_the_message_stays():
     back = recorded(recorded(Busy()))
 
     assert isinstance(back, Busy)
-    assert (str(back), back.lock, back.details) == ("locked: False", None, {"status": 503, "body": None})
+    assert (str(back), back.details["status"]) == ("locked: False", 503)
+    assert "attribute lock was not stored" in str(caught(getattr, back, "lock", None))
+    assert "details['body'] was not stored" in str(caught(bool, back.details["body"]))
     assert back.__notes__ == ["Not kept when this error was stored: lock, details['body']"]
-    assert type(recorded(Busy())).__bases__ == (Busy,)
+    assert (type(back).__name__, repr(back)) == ("Busy", "Busy()")
+
+
+def test_a_class_that_refuses_subclasses_has_a_field_that_says_so_when_it_is_used():
+    class Final(Exception):
+        def __init_subclass__(cls):
+            raise TypeError("final")
+
+    error = Final()
+    error.lock = threading.Lock()
+    back = recorded(error)
+
+    assert (type(back), repr(back.lock)) == (Final, "<attribute lock was not stored>")
+    for use in (bool, len, lambda lock: lock == 1, lambda lock: lock.locked(), lambda lock: lock["a"]):
+        assert type(caught(use, back.lock)) is SerializationError
+
+
+def is_missing(error, name):
+    return type(caught(getattr, error, name)) is SerializationError
 
 
 def test_a_field_whose_class_is_gone_costs_only_that_field():
     obj = encode_error(Declined("51", amount=Box(1)), limit=LIMIT)
     back = decode_error(obj | {"ErrorData": obj["ErrorData"].replace(":Box", ":Gone")})
 
-    assert (type(back), back.code, back.amount) == (Declined, "51", None)
+    assert (isinstance(back, Declined), back.code, is_missing(back, "amount")) == (True, "51", True)
 
 
 def test_errors_that_refer_to_each_other_are_stored():
@@ -147,7 +167,7 @@ def test_errors_that_refer_to_each_other_are_stored():
 
     back = recorded(errors[0])
 
-    assert (back.args, back.peer0, back.peer1.args, back.__cause__) == ((0,), None, (1,), None)
+    assert (back.args, is_missing(back, "peer0"), back.peer1.args, back.__cause__) == ((0,), True, (1,), None)
 
 
 def test_an_error_that_cannot_be_printed_is_stored():
@@ -240,10 +260,10 @@ def test_a_large_error_fits_any_limit_and_keeps_its_class_while_it_can(error):
     for limit in (2, 30, 100, 300, 2000, LIMIT):
         obj = encode_error(error, limit=limit)
         assert len(json.dumps(obj)) <= limit
-        assert type(decode_error(obj)) is type(error) or limit < 2000
+        assert isinstance(decode_error(obj), type(error)) or limit < 2000
 
 
 def test_small_parts_outlive_large_ones():
-    assert (recorded(LARGE[3]).code, recorded(LARGE[3]).amount) == ("51", None)
+    assert (recorded(LARGE[3]).code, is_missing(recorded(LARGE[3]), "amount")) == ("51", True)
     assert repr(recorded(LARGE[4]).exceptions[-1]) == "KeyError('last')"
     assert str(recorded(LARGE[0])).startswith("😀" * 100)

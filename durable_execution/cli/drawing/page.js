@@ -56,7 +56,7 @@ function code(text) {
 const payload = (title, text) => text && make("div", "", make("h2", "", title), code(indented(text)));
 const folded = (title, text, className) => text && make("details", className, make("summary", "", title), code(text));
 const failure = (error) =>
-  error && make("div", "error", make("p", "", error.summary), folded("Stack trace", error.trace, "lines"), folded("Error data", error.data && indented(error.data)));
+  error && make("div", "error", make("p", "", error.summary), error.origin && make("p", "origin", error.origin), folded("Stack trace", error.trace, "lines"), folded("Error data", error.data && indented(error.data)));
 
 function details(row) {
   const attempts = make("ol", "attempts");

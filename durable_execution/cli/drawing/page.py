@@ -15,6 +15,7 @@ from ...client.history import Event
 from ...client.views import RecordedError
 from ...terminal import safe_text
 from ...testing.timeline import timeline
+from ..root_cause import root_cause
 from .axis import Axis
 from .model import FAILURES, UNFINISHED, Attempt, Drawing, Row, summary
 from .times import duration, instant, offset
@@ -115,8 +116,11 @@ def _attempt(attempt: Attempt, origin: float) -> Json:
 def _error(error: RecordedError | None) -> Json | None:
     if error is None:
         return None
+    root = root_cause(error)
     trace = "\n".join(str(frame).rstrip("\n") for frame in error.stack_trace)
-    return _present(summary=_cut(summary(error)), data=_cut(error.data), trace=_cut(trace))
+    return _present(
+        summary=_cut(summary(error)), origin=root and _cut(str(root)), data=_cut(error.data), trace=_cut(trace)
+    )
 
 
 def _present(**members: Any) -> Json:

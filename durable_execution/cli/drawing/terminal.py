@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from ...client.views import RecordedError
 from ...terminal import safe_text
+from ..root_cause import root_cause
 from .axis import Axis, Tick, uncrowded
 from .model import FAILURES, UNFINISHED, Drawing, Look, Row, summary
 from .times import instant
@@ -81,8 +83,8 @@ class _Terminal:
             yield from self._scale()
         for row, lead, rest in self._tree():
             yield self._row(row, lead)
-            for text, style in _remarks(row):
-                room = self._width - len(rest) - 2
+            room = self._width - len(rest) - 2
+            for text, style in _remarks(row, room):
                 yield self._line([(self._own(f"{rest}  "), _DIM), (self._fit(self._text(text), room), style)])
         if self._chart_width:
             yield ""
@@ -190,7 +192,7 @@ class _Terminal:
         return kept + self._own("…")
 
 
-def _remarks(row: Row) -> Iterator[Piece]:
+def _remarks(row: Row, room: int) -> Iterator[Piece]:
     failed = [(attempt.title, attempt.error) for attempt in row.attempts if attempt.error]
     if len(failed) > _ERRORS_PER_ROW:
         yield f"{len(failed) - _ERRORS_PER_ROW:,} earlier errors, then:", _DIM
@@ -198,12 +200,26 @@ def _remarks(row: Row) -> Iterator[Piece]:
         yield f"{title}: {summary(error)}", _RED
     if row.error and not failed:
         yield summary(row.error), _state_style(row.state)
+    if last_error := row.error or (failed[-1][1] if failed else None):
+        yield from _origin(last_error, room)
     if row.depth and len(row.attempts) > len(failed) + 1:
         yield f"{len(row.attempts):,} attempts", _DIM
     if row.state == "waiting" and "Due" in row.facts:
         yield f"due {row.facts['Due']}", _DIM
     if row.note:
         yield row.note, _DIM
+
+
+def _origin(error: RecordedError, room: int) -> Iterator[Piece]:
+    if (root := root_cause(error)) is None:
+        return
+    if root.summary:
+        yield f"root cause: {root.summary}", _DIM
+    if (place := root.place) is not None:
+        # A line is cut at its end, which is the part of a path that matters.
+        if len(f"at {place}") > room:
+            place = place._replace(file=place.file.replace("\\", "/").rpartition("/")[2])
+        yield f"at {place}", _DIM
 
 
 def _state_style(state: str) -> str:

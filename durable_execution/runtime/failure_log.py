@@ -1,0 +1,52 @@
+"""The log lines of failed attempts and failed executions."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from ..protocol.records import ErrorObject
+from ..serialization import decode_error
+from .log import ExecutionLogger
+
+if TYPE_CHECKING:
+    from .invocation import Invocation
+    from .operation import Operation
+
+
+def log_failed_attempt(
+    operation: Operation, attempt: int, error: ErrorObject, retry_seconds: int | None, *, undoes: bool
+) -> None:
+    """A warning, as the workflow may yet deal with it. Nothing makes up for an undo step that is given up."""
+    if not operation.invocation.host.observed:
+        return
+    logger = ExecutionLogger(operation.invocation, operation, attempt)
+    what = f"Attempt {attempt} of the {operation} failed with {error.get('ErrorType')}"
+    if retry_seconds is not None:
+        message = f"{what}. It is retried in {retry_seconds} s."
+        _log(logger, logging.WARNING, message, error, willRetry=True, retryDelaySeconds=retry_seconds)
+    elif undoes:
+        _log(logger, logging.ERROR, f"An undo step failed. {what}. It is not retried.", error, willRetry=False)
+    else:
+        _log(logger, logging.WARNING, f"{what}. It is not retried.", error, willRetry=False)
+
+
+def log_failed_execution(invocation: Invocation) -> None:
+    """Call once the reply is final. No invocation follows a FAILED reply, so no replay repeats the line."""
+    reply = invocation.termination.ending
+    if isinstance(reply, BaseException) or reply is invocation.termination.cancelled_reply:
+        return
+    if reply.get("Status") == "FAILED" and invocation.host.observed:
+        error = reply["Error"]
+        _log(invocation.log, logging.ERROR, f"The execution failed with {error.get('ErrorType')}.", error)
+
+
+def _log(logger: ExecutionLogger, level: int, message: str, error: ErrorObject, **fields: object) -> None:
+    # The stored error and not the live one, as it is bounded in size and holds no HTTP credentials.
+    if logger.isEnabledFor(level):
+        logger.log(level, "%s", message, exc_info=_with_type(decode_error(error)), extra=fields)
+
+
+def _with_type(error: Exception) -> tuple[type[Exception], Exception, None]:
+    """`logging` ignores an `exc_info` that is false, as an exception with a `__len__` can be."""
+    return type(error), error, None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -23,12 +24,21 @@ def summary(info: ExecutionInfo) -> dict[str, Any]:
     }
 
 
+def mute_failure_lines() -> None:
+    """For `run`, whose progress and outcome tell the same failures in a form that is meant for a person."""
+    from ..runtime.failure_log import is_failure_line
+
+    logging.getLogger("durable_execution").addFilter(lambda record: not is_failure_line(record))
+
+
 def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
     """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
     error = info.error
     root = error and root_cause(error)
     if as_json:
-        fields = error and {"type": error.type, "message": error.message, "stack_trace": error.stack_trace}
+        fields: Any = error and {"type": error.type, "message": error.message, "stack_trace": error.stack_trace}
+        if fields and root:
+            fields["root_cause"] = {"summary": root.summary, "place": root.place and root.place._asdict()}
         print(json.dumps({**summary(info), "result": _value(info.payload), "error": fields}, indent=2), file=out)
     elif info.status == "SUCCEEDED":
         print(_printable_json(info.payload or "null"), file=out)

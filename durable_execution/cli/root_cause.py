@@ -13,14 +13,14 @@ from ..serialization.error_trace import headline, own_frames
 if TYPE_CHECKING:
     from ..client.views import RecordedError
 
-_FRAME = re.compile(r'\s*File "(.+)", line (\d+)(?:, in (.+))?')
+_FRAME = re.compile(r'\s*File "(.+)", line (\d{1,9})(?:, in (.+))?')
 _OURS = re.compile(r"[/\\]durable_execution[/\\]((runtime|operations|serialization|protocol|testing)[/\\].+|\w+\.py)$")
 _LIBRARY = re.compile(r"[/\\](site-packages|dist-packages|lib[/\\]python[\d.]+t?|Lib)[/\\]|^/var/runtime/|^<frozen ")
 
 
 class Place(NamedTuple):
     file: str
-    line: str
+    line: int
     function: str | None
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ def root_cause(error: RecordedError) -> RootCause | None:
             summary = headline(record)
             traces.append([str(entry) for entry in record.get("trace", ())])
     places = [
-        Place(match[1], match[2], match[3])
+        Place(match[1], int(match[2]), match[3])
         for trace in traces
         for entry in trace
         if (match := _FRAME.match(entry)) and not _OURS.search(match[1])

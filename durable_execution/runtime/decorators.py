@@ -12,9 +12,12 @@ import traceback
 import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
+
+from .callers import calling_place
 
 Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
 
 # These do not read the event, so they mean the same above our decorator.
 _MOVABLE = ("capture_lambda_handler", "log_metrics")
@@ -27,13 +30,16 @@ _REFUSALS = {
 }
 
 
-def split_off_movable(workflow: Function) -> tuple[Function, list[Function]]:
+def split_off_movable(workflow: F) -> tuple[F, list[Function]]:
     """The workflow without the wrappers that belong around the handler, and those wrappers, outermost first."""
-    movable = []
+    movable: list[Function] = []
     while _decorator_of(workflow) in _MOVABLE:
         movable.append(workflow)
         workflow = vars(workflow)["__wrapped__"]
-    inspect.unwrap(workflow, stop=_check)
+    others: list[Function] = []
+    inspect.unwrap(workflow, stop=others.append)
+    for wrapper in others:
+        _check(wrapper)
     return workflow, movable
 
 
@@ -62,14 +68,13 @@ def _is_powertools(module: object) -> bool:
     return str(module).startswith("aws_lambda_powertools.")
 
 
-def _check(wrapper: Function) -> bool:
+def _check(wrapper: Function) -> None:
     name = _decorator_of(wrapper)
     if name in _REFUSALS:
         raise TypeError(_REFUSALS[name])
     if name in _MOVABLE:
         message = f"Powertools' {name} ends here before the workflow begins. Put it above @durable_execution."
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
-    return False
+        warnings.warn_explicit(message, RuntimeWarning, *calling_place())
 
 
 def _decorator_of(wrapper: Function) -> str | None:

@@ -41,6 +41,10 @@ def log_failed_execution(invocation: Invocation) -> None:
         _log(invocation.log, logging.ERROR, f"The execution failed with {error.get('ErrorType')}.", error)
 
 
+def is_failure_line(record: logging.LogRecord) -> bool:
+    return record.pathname == _log.__code__.co_filename
+
+
 def _log(logger: ExecutionLogger, level: int, message: str, error: ErrorObject, **fields: object) -> None:
     # The stored error and not the live one, as it is bounded in size and holds no HTTP credentials.
     if logger.isEnabledFor(level):

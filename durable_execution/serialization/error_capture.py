@@ -210,6 +210,8 @@ def identify(error: BaseException) -> dict[str, Any]:
     # Builtins are always loaded, and Exception itself says nothing.
     if own.__module__ != "builtins" and (names := [remember(b) for b in bases if b not in (Exception, BaseException)]):
         record["bases"] = list(dict.fromkeys(names))
+        if record["class"] in names:  # pydantic-ai's HTTP errors take the name of a base, which is all that it finds
+            record["namesake"] = True
     return record
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from durable_execution.errors import StepError
 from durable_execution.serialization import botocore_errors, http_objects
-from durable_execution.serialization.classes import find_class, stand_in
+from durable_execution.serialization.classes import find_class, name_of, named, stand_in
 from durable_execution.serialization.error_capture import GAP, HTTP, TAG, TRACEBACK_NOTE, slots_of
 from durable_execution.serialization.error_gaps import NotStored, guards
 from durable_execution.serialization.error_trace import bare_name
@@ -53,6 +53,7 @@ class _Parts:
             raise ValueError("the record names no class")
         self.message: str = self._get("message", str)
         self.bases = self._texts("bases")[:_MAX_BASES]
+        self.is_namesake: bool = self._get("namesake", bool)
         self.notes = self._texts("notes")
         self.trace = self._texts("trace")
         self.lost = self._texts("lost")
@@ -109,11 +110,26 @@ def _first_that_builds(parts: _Parts) -> Exception:
             cls = botocore_errors.find(name) if botocore_errors.owns(name) else find_class(name, BaseException)
             if cls is None:
                 continue
+            if parts.is_namesake and name == parts.name:
+                cls = _namesake_below(cls, parts.bases)
             # Raised in workflow code, these would cancel it, end a coroutine or exit the process.
             if not issubclass(cls, Exception) or issubclass(cls, StopIteration):
                 break
             return _build_with_message(cls, parts)
     return StepError(parts.message, error_type=bare_name(parts.name))
+
+
+def _namesake_below(base: type[Any], bases: list[str]) -> type[Any]:
+    """The subclass that goes by the name of `base` and has the most of the recorded bases."""
+    family = [base]
+    for cls in family:
+        family += type.__subclasses__(cls)
+    fitting = [cls for cls in named(name_of(base), family) if all(_is_among(b, bases) for b in cls.__mro__[1:])]
+    return max(reversed(fitting), key=lambda cls: len(cls.__mro__), default=base)
+
+
+def _is_among(cls: type, names: list[str]) -> bool:
+    return name_of(cls) in names or not issubclass(cls, Exception) or cls is Exception
 
 
 def _build_with_message(cls: type[Exception], parts: _Parts) -> Exception:

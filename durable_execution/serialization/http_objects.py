@@ -13,9 +13,10 @@ from durable_execution.serialization.faults import Fault
 from durable_execution.serialization.http_secrets import Redactor
 
 BODY_CHARACTERS = 8192
-_HEADER_CHARACTERS = range(512, 4096)
+_LEAST_HEADER_CHARACTERS, _MOST_HEADER_CHARACTERS = 512, 4096
 _URL_CHARACTERS = 2048
 _NEEDED_HEADER = r"retry|request-?id|content-type|rate-?limit|location"
+_CUT = r"\.\.\. \[cut: the whole body of [\d,]{1,20} bytes was not stored\]$"
 
 Json = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Writer:
 
     def headers(self, headers: Any) -> list[list[str]]:
         pairs = self.redactor.response_headers(headers)
-        room = min(max(self._characters, _HEADER_CHARACTERS.start), _HEADER_CHARACTERS.stop)
+        room = min(max(self._characters, _LEAST_HEADER_CHARACTERS), _MOST_HEADER_CHARACTERS)
         kept = []
         for index in sorted(range(len(pairs)), key=lambda index: not re.search(_NEEDED_HEADER, pairs[index][0], re.I)):
             if (size := sum(map(len, pairs[index]))) <= room:
@@ -55,7 +56,7 @@ class Writer:
         content = {"status": response.status_code, "reason": reason, "headers": self.headers(response.headers)}
         if request is not None:
             content["request"] = self.request(request)
-        if response.history:
+        if type(response.history) is NotStored or response.history:
             content["redirected"] = True
         # Not `content`, which would read a stream from the network.
         if isinstance(body := vars(response).get("_content"), bytes):
@@ -70,7 +71,9 @@ class Writer:
         except UnicodeDecodeError:
             key, text = "latin1", head.decode("latin-1")
         text = self.redactor.text(text)
-        if len(text) > room or len(head) < len(body):
+        if earlier_cut := re.search(_CUT, text):  # the error is passing through a context, and is stored again
+            text = text[: min(room, earlier_cut.start())] + earlier_cut[0]
+        elif len(text) > room or len(head) < len(body):
             text = f"{text[:room]}... [cut: the whole body of {len(body):,} bytes was not stored]"
         return {key: text}
 

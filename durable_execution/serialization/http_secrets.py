@@ -10,7 +10,7 @@ from typing import Any
 REDACTED = "REDACTED"
 
 _LIBRARIES = frozenset(
-    {"httpx", "httpx2", "httpcore", "httpcore2", "requests", "urllib", "urllib3", "aiohttp"}
+    {"httpx", "httpx2", "httpcore", "httpcore2", "requests", "urllib", "urllib3", "aiohttp", "multidict", "yarl"}
     | {"boto3", "botocore", "openai", "anthropic"}
 )
 # Its other errors, such as ModelRetry, hold text that is meant for a model.
@@ -107,7 +107,8 @@ class Redactor:
 
 def _parts(error: BaseException) -> Iterator[Any]:
     """The error, those that it leads to, and their arguments and attributes. A wrapper often quotes its cause."""
-    queue, seen = [error], {id(error)}
+    queue: list[Any] = [error]
+    seen = {id(error)}
     for current in queue:
         yield current
         members = current.exceptions if isinstance(current, BaseExceptionGroup) else ()

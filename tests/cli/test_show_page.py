@@ -62,6 +62,14 @@ async def names(page):
     return await page.locator(".row b").all_text_contents()
 
 
+async def test_an_error_says_where_it_was_raised(visit, order):
+    page = await visit(order)
+
+    await row(page, "charge").click()
+
+    await expect(page.locator(".origin")).to_contain_text("fakes.py:")
+
+
 async def test_bars_stand_where_the_axis_says(visit, order):
     page = await visit(order)
 

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 from aws_lambda_powertools import Logger, Metrics, Tracer
 from aws_lambda_powertools.logging.buffer import LoggerBufferConfig
+from aws_lambda_powertools.utilities.idempotency import idempotent
 from aws_lambda_powertools.utilities.parser import envelopes, event_parser
 from aws_xray_sdk import global_sdk_config
 from aws_xray_sdk.core import xray_recorder
@@ -271,7 +272,8 @@ async def test_an_unsampled_invocation_sends_nothing(tracer, xray, monkeypatch, 
 
     await run(failing, TracerPlugin(tracer))
 
-    assert (xray.sent, capsys.readouterr().out) == ([], "")
+    assert xray.sent == []
+    assert "TracerPlugin" not in capsys.readouterr().out
 
 
 class Order(BaseModel):
@@ -311,3 +313,46 @@ def test_a_plugin_refuses_the_wrong_object(plugin):
 def test_metrics_need_a_namespace():
     with pytest.raises(ValueError, match="Pass namespace="):
         MetricsPlugin(Metrics())
+
+
+async def test_the_tracers_and_metrics_decorators_work_below_ours(tracer, xray, metrics, capsys):
+    @durable_execution
+    @tracer.capture_lambda_handler(capture_response=False)
+    @metrics.log_metrics(default_dimensions={"shop": "north"})
+    async def checkout(event: int, ctx) -> int:
+        await ctx.step(lambda *_: metrics.add_metric("Orders", "Count", 1))
+        with tracer.provider.in_subsegment("sql"):
+            pass
+        return event + 1
+
+    try:
+        assert (await LocalRunner(checkout).run(1)).result == 2
+    finally:
+        metrics.clear_default_dimensions()
+
+    assert ("## checkout", "sql") in xray.edges()
+    assert [(document["Orders"], document["shop"]) for document in published(capsys)] == [([1], "north")]
+
+
+def test_decorators_that_cannot_work_below_ours_say_where_they_belong(logger, metrics):
+    async def workflow(event, ctx): ...
+
+    with pytest.raises(TypeError, match="Put it above @durable_execution"):
+        durable_execution(event_parser(logger.inject_lambda_context(workflow)))
+    with pytest.raises(TypeError, match=r"use the one in durable_execution\.integrations\.powertools"):
+        durable_execution(idempotent(persistence_store=None)(workflow))
+    with pytest.warns(RuntimeWarning, match=r"log_metrics .* Put it above @durable_execution") as warned:
+        durable_execution(event_parser(metrics.log_metrics(workflow)))
+    assert warned[0].filename == __file__
+
+
+def test_a_parser_above_ours_is_told_to_go_below():
+    class Options(BaseModel):
+        express: bool = False
+
+    @event_parser(model=Options)
+    @durable_execution
+    async def handler(event, ctx): ...
+
+    with pytest.raises(TypeError, match=r"event_parser .* Put it below @durable_execution"):
+        handler({"DurableExecutionArn": "arn"}, None)

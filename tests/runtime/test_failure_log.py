@@ -8,7 +8,9 @@ import logging
 import pytest
 
 from durable_execution import CallbackSubmitterError, Retry, durable_execution
+from durable_execution.protocol.transport import ServiceError
 from durable_execution.testing import LocalRunner, replay
+from tests.runtime.support import echo, refuse
 from tests.runtime.test_logger import unconfigured_logger  # noqa: F401
 
 
@@ -88,6 +90,18 @@ async def test_a_fault_that_the_workflow_catches_is_logged(logged):
     _, [line] = await logged(workflow)
 
     assert (line["level"], line["errorType"]) == ("ERROR", "NonDeterminismError")
+
+
+async def test_a_refused_checkpoint_is_logged(capsys):
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.step(echo, 1)
+
+    refuse(runner := LocalRunner(handler), ServiceError(400, "InvalidParameterValueException", "Too large"))
+    await runner.run()
+
+    line = json.loads(capsys.readouterr().out)
+    assert (line["level"], "Too large" in line["errorMessage"]) == ("ERROR", True)
 
 
 async def test_polls_cancels_and_suspensions_are_no_failures(capsys):

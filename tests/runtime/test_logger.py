@@ -198,7 +198,8 @@ async def test_each_line_of_a_sequence_appears_once(lines, runner_for):
 
     await runner_for(workflow, {"other": lambda event, context: None}).run()
 
-    expected = ["start", "step", "wait", "created", "timed out", "retried", "invoked", "napped", "slept", "end"]
+    failed = "Attempt 1 of the step 'flaky' failed with ConnectionError. It is retried in 5 s."
+    expected = ["start", "step", "wait", "created", "timed out", failed, "retried", "invoked", "napped", "slept", "end"]
     assert messages(lines) == expected
 
 

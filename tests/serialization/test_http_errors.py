@@ -36,7 +36,7 @@ class Refuser(BaseHTTPRequestHandler):
             case "hang-up":
                 return
             case "large":
-                body = "é".encode() * 500_000
+                body = "é".encode() * 100 + b"x" * 999_800
             case "binary":
                 body = bytes(range(128, 256))
             case "zipped":
@@ -124,8 +124,8 @@ def get(library, url, **options):
 
 
 async def get_with_aiohttp(url, **options):
-    async with aiohttp.ClientSession(raise_for_status=True) as session:
-        await session.get(url, headers=CREDENTIALS, **options)
+    async with aiohttp.ClientSession() as session, session.get(url, headers=CREDENTIALS, **options) as response:
+        response.raise_for_status()
 
 
 def assert_safe_headers(headers):
@@ -186,7 +186,7 @@ async def test_a_model_clients_error_has_its_response(name, host, caught):
 
 async def test_pydantic_ais_error_has_its_headers_and_its_cause(host, caught):
     import openai
-    from pydantic_ai import Agent, ModelHTTPError
+    from pydantic_ai import Agent, ModelHTTPError, ModelRateLimitError
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -195,7 +195,7 @@ async def test_pydantic_ais_error_has_its_headers_and_its_cause(host, caught):
             await Agent(OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=client))).run("Hello")
 
     for error in await caught(ask):
-        assert isinstance(error, ModelHTTPError)
+        assert isinstance(error, ModelHTTPError) and isinstance(error, ModelRateLimitError)
         assert (error.status_code, error.body, error.__cause__.response.status_code) == (429, BODY["error"], 429)
         assert_safe_headers(error.headers)
 
@@ -241,7 +241,7 @@ async def test_a_body_is_cut_and_cleaned(library, host, caught):
     [binary, _] = await caught(get, library, f"http://{host}/binary")
     [echo, _] = await caught(get, library, f"http://{host}/echo{QUERY}")
 
-    assert large.response.text.startswith("é" * 1000)
+    assert large.response.text.startswith("é" * 100 + "x" * 8000)
     assert large.response.text.endswith("[cut: the whole body of 1,000,000 bytes was not stored]")
     assert binary.response.content == bytes(range(128, 256))
     assert echo.response.text.startswith("bad key REDACTED for /echo?page=2")

@@ -135,8 +135,8 @@ async def test_an_exception_is_stored_without_it(place):
     execution = await LocalRunner(handler).run()
 
     error = execution.error.exception
-    assert (type(error), error.args) == (ApiError, ("refused", "<list too large to show>"))
-    assert (error.status, error.body) == (409, None)
+    assert (isinstance(error, ApiError), error.args) == (True, ("refused", "<list too large to show>"))
+    assert (error.status, repr(vars(error)["body"])) == (409, "<attribute body was not stored>")
     assert execution.error.message == "('refused', '<list too large to show>')"
 
 

@@ -126,7 +126,8 @@ def _secrets_of(message: Any) -> Iterator[str]:
         if "cookie" in name.lower():
             cookies = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
             yield from (cookie.partition("=")[2].strip() for cookie in cookies)
-        elif _is_secret(name):
+        # A response's `X-Auth-Error: invalid_token` is no credential, and the body's error code must stay.
+        elif _is_secret(name) and (hasattr(message, "method") or not re.fullmatch(r"[A-Za-z_ ]+", value)):
             yield value.strip().rpartition(" ")[2]
     url = str(message.url)
     yield from (info[:-1].rpartition(":")[2] for info in re.findall(_USER_INFO, url))

@@ -278,6 +278,13 @@ async def test_a_header_that_the_library_refuses_is_not_quoted(library, host, ca
     assert "REDACTED" in str(error)
 
 
+def test_an_error_code_that_a_header_repeats_is_kept():
+    error = RuntimeError("no")
+    error.response = httpx.Response(401, headers={"X-Auth-Error": "invalid_token"}, json={"error": "invalid_token"})
+
+    assert recorded(error).response.json() == {"error": "invalid_token"}
+
+
 def test_other_errors_keep_their_text():
     assert str(recorded(ValueError("see http://shop.test/?id=7"))) == "see http://shop.test/?id=7"
 

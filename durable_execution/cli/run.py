@@ -10,7 +10,7 @@ from .common import FAILED, Subparsers, tell
 from .history_file import HistoryFile
 from .inputs import add_input_options, parse_option, read_input, size_text
 from .loading import HANDLER_HELP, claim_stdout, load_function, load_workflow
-from .outcome import report_outcome
+from .outcome import mute_failure_lines, report_outcome
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -48,6 +48,7 @@ def _run(args: argparse.Namespace) -> int:
     answers = Answers(args.answers)
 
     with claim_stdout() as out:
+        mute_failure_lines()
         handler = load_workflow(args.handler)
         functions = {name: load_function(spec) for name, spec in args.function}
         runner = AttendedRunner(handler, functions, None if args.quiet else tell, strict=args.strict)

@@ -18,7 +18,7 @@ from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
 from .runtime.options import Options
-from .serialization import Serializer, declared_type, external_codec
+from .serialization import Serializer, declared_type, external_codec, result_type_of
 
 if TYPE_CHECKING:
     from .plugins import Plugin
@@ -111,7 +111,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
     def start(invocation: Invocation) -> None:
         # Not at decoration: the annotations may name classes that the module defines further down.
         reading = external_codec(declared_type(workflow, 0), None)
-        writing = external_codec(declared_type(workflow, "return"), None)
+        writing = external_codec(result_type_of(workflow), None)
         HandlerRun(invocation, call, reading, writing).start()
 
     @functools.wraps(workflow)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ..cancellation import CancellationToken, require_token
 from ..protocol.limits import EXECUTION_OPERATIONS
 from ..retry import Retry, RetryPolicy
-from ..serialization import UNDECLARED, Codec, Serializer, declared_type, stored_codec
+from ..serialization import UNDECLARED, Codec, Serializer, result_type_of, stored_codec
 from ..serialization.offloading import OffloadingCodec, PayloadStore
 
 T = TypeVar("T")
@@ -140,7 +140,7 @@ def check_plain_function(function: object, parameters: tuple[str, ...], what: st
 def result_codec(body: Any, result_type: Any, serializer: Serializer | None, default: Serializer | None) -> Codec:
     chosen = default if serializer is None else check_serializer(serializer)
     if chosen is None:
-        return stored_codec(declared_type(body, "return") if result_type is UNDECLARED else result_type, None)
+        return stored_codec(result_type_of(body) if result_type is UNDECLARED else result_type, None)
     if isinstance(chosen, PayloadStore):
         return OffloadingCodec(result_codec(body, result_type, chosen._inner, None), chosen)
     return stored_codec(UNDECLARED, chosen)

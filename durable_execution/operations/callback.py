@@ -17,6 +17,7 @@ from ..runtime.scope import require_scope
 from ..serialization import UNDECLARED, Codec, Serializer, external_codec
 from .arguments import external_serializer
 from .outcomes import RawText, read_result, recorded
+from .reading import Reading
 
 T = TypeVar("T", covariant=True)
 
@@ -28,7 +29,7 @@ class Callback(Generic[T]):
         self.id = callback_id
         """The same on every replay. Whoever holds it and may call the service can answer."""
         self._operation = operation
-        self._codec = codec
+        self._codec = Reading.of(operation, codec)
 
     def result(self) -> Coroutine[object, None, T]:
         """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""

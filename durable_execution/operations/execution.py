@@ -19,6 +19,7 @@ from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
 from ..serialization import Codec
 from .cancel_request import CancelRequest
 from .child import failed_cleanup
+from .reading import Reading
 
 Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
 
@@ -38,14 +39,14 @@ class HandlerRun:
 
     async def _run(self) -> Any:
         invocation = self._invocation
-        try:
-            event = self._input_codec.decode(invocation.execution.input)
-        except SerializationError as error:
-            raise SerializationError(f"The execution's input is not valid. {error}") from error.__cause__
-        if invocation.options.cancellable:
+        if invocation.options.cancellable:  # first, as senders look for it at the start of history
             self._cancel_request = CancelRequest(require_scope(invocation, "The handler"), self._token)
             self._cancel_request.request()
             self._token.seen.listen(self._on_cancel)
+        try:
+            event = Reading(invocation.root, "input", "input", self._input_codec).decode(invocation.execution.input)
+        except SerializationError as error:
+            raise SerializationError(f"The execution's input is not valid. {error}") from error.__cause__
         return await self._workflow(event, invocation, self._token)
 
     def _on_cancel(self, _reason: str | None) -> None:

@@ -14,9 +14,13 @@ from ..runtime.operation import Call, Operation
 from ..runtime.ordering import SERVICE
 from ..serialization import Codec
 from .outcomes import read_result, recorded
+from .reading import Reading
 
 # The service refuses the whole checkpoint for a bad one, which loses the other updates and fails the execution.
-_FUNCTION = r"([\w-]+:)*[\w.-]+(:(\$LATEST(\.PUBLISHED)?|[\w-]+))?"
+_FUNCTION = (
+    r"(arn:(aws[a-zA-Z-]*)?:lambda:)?([a-z]+(-[a-z]+)+-\d:(?=\d{12}:|function:))?(\d{12}:)?(function:)?"
+    r"[\w.-]+(:(\$LATEST(\.PUBLISHED)?|[\w-]+))?"
+)
 _TENANT = r"[\w.:/=+@ -]+"
 
 
@@ -50,7 +54,7 @@ class Invoke(Operation):
     async def _result(self, function: str, result_codec: Codec) -> Any:
         record = await self.outcome()
         if record.status == SUCCEEDED:
-            return read_result(self, result_codec, record.result)
+            return read_result(self, Reading.of(self, result_codec), record.result)
         reported = record.error
         failure = InvokeError(
             reported.get("ErrorMessage") or f"The invoke of {function} ended as {record.status}.",

@@ -10,6 +10,7 @@ from ..errors import SerializationError
 from ..protocol.records import SUCCEEDED
 from ..runtime.operation import Operation
 from ..serialization import Codec
+from ..serialization.codecs import refusal
 from ..serialization.offloading import OffloadingCodec, PayloadStore
 from .outcomes import read_result
 
@@ -24,6 +25,14 @@ class StoredOperation(Operation):
     """The whole text of the result, if this invocation has made or fetched it."""
     _value: Any = _UNSET
     """The decoded result, if this invocation has made it."""
+
+    def request(self) -> None:
+        # One that has a record is past refusing, and its replay must go the way that it went.
+        codec = self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec
+        if self.record is None and (reason := refusal(codec)) is not None:
+            self.settled = True
+            raise SerializationError(f"The {self} was not run, as its result could not be stored. {reason}")
+        super().request()
 
     def stored_payload(self) -> str:
         return self.final_record().result if self.payload is None else self.payload

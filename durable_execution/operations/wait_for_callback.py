@@ -15,6 +15,7 @@ from ..serialization import UNDECLARED, Codec, stored_codec
 from .callback import CallbackOperation
 from .child import ChildContext
 from .outcomes import NoResult, RawText, read_result, recorded
+from .reading import Reading
 from .step import Step
 
 _NO_RESULT = stored_codec(UNDECLARED, NoResult())
@@ -49,6 +50,6 @@ def wait_for_callback(
     context = ChildContext(call, "WaitForCallback", submit_and_wait, RawText())
 
     async def answer() -> Any:
-        return read_result(context, codec, await context.result())
+        return read_result(context, Reading.of(context, codec), await context.result())
 
     return answer()

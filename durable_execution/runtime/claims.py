@@ -10,6 +10,7 @@ from . import ids
 from .callers import calling_place
 from .diagnosis import where
 from .ids import NO_FINGERPRINT, Fingerprint
+from .notes import READING_SUBTYPE
 from .operation import ARGUMENTS_SUBTYPE, describe
 from .ordering import ORDER_SUBTYPE
 from .scope import digest
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from .operation import Call, Operation
 
 TIMER_SUBTYPE = "Timer"
-BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE)
+BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE, READING_SUBTYPE)
 """The records that are about another operation, and that workflow code never asks for."""
 _OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "ParallelBranch")
 _BATCHES = {"Map": "items", "Parallel": "branches"}

@@ -1,4 +1,4 @@
-"""The SDK's own records: small steps that say a timer fired, a token fired or a completion came late."""
+"""The SDK's own records: small steps that say, for instance, that a timer fired or a completion came late."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .frame import Frame
     from .operation import Operation
+
+READING_SUBTYPE = "Reading"
 
 
 def note_updates(frame: Frame, note_id: str, subtype: str, payload: str | None) -> list[dict[str, Any]]:

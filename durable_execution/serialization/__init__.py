@@ -2,7 +2,7 @@
 
 from durable_execution.serialization.codecs import Codec, Serializer, external_codec, stored_codec
 from durable_execution.serialization.error_object import decode_error, encode_error
-from durable_execution.serialization.signatures import UNDECLARED, declared_type
+from durable_execution.serialization.signatures import UNDECLARED, declared_type, result_type_of
 
 __all__ = [
     "UNDECLARED",
@@ -12,5 +12,6 @@ __all__ = [
     "decode_error",
     "encode_error",
     "external_codec",
+    "result_type_of",
     "stored_codec",
 ]

@@ -32,7 +32,7 @@ def remember(cls: type) -> str:
 def find_class(name: str, root: type) -> type[Any] | None:
     """The loaded subclass of `root` that has this name."""
     found = _last_used(name) or _listed(name)
-    if found is None and (matches := named(name, _descendants(root))):
+    if found is None and (matches := named(name, descendants(root))):
         found = _newest_namesake(matches[-1])
         remember(found)
     return found if found is not None and root in found.__mro__ else None
@@ -80,7 +80,7 @@ def _newest_namesake(cls: type) -> type:
     return (named(name_of(cls), siblings) or [cls])[-1]
 
 
-def _descendants(root: type) -> Iterator[type]:
+def descendants(root: type) -> Iterator[type]:
     seen = {id(root)}
     queue = [root]
     for cls in queue:

@@ -14,6 +14,7 @@ class Fault(Exception):
         super().__init__(problem)
         self.problem = problem
         self.fix = fix
+        self.is_too_deep = False
         self._steps: list[str] = []
 
     def at_item(self, key: object) -> None:
@@ -32,7 +33,14 @@ class Fault(Exception):
 
 
 def too_deep() -> Fault:
-    return Fault(f"it contains itself or is nested more than {MAX_DEPTH} deep", "Break the cycle, or flatten it.")
+    fault = Fault(f"it contains itself or is nested more than {MAX_DEPTH} deep", "Break the cycle, or flatten it.")
+    fault.is_too_deep = True
+    return fault
+
+
+def v1_fault(cls: type) -> Fault:
+    fix = "Derive it from pydantic.BaseModel, convert it with .dict(), or pass serializer=."
+    return Fault(f"{cls.__qualname__} is a pydantic.v1 model, and only those of pydantic 2 are supported", fix)
 
 
 def type_name(declared: object) -> str:

@@ -47,6 +47,7 @@ class OffloadingCodec:
     """A codec whose payloads the runtime passes through `store`."""
 
     def __init__(self, codec: Codec, store: PayloadStore) -> None:
+        self.inner = codec
         self.encode = codec.encode
         self.decode = codec.decode
         self.store = store

@@ -8,8 +8,8 @@ from math import isfinite
 from typing import Any
 
 from durable_execution.errors import StepError
-from durable_execution.serialization import records
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_str, too_deep
+from durable_execution.serialization import records, scalars
+from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import dump
 from durable_execution.serialization.repeats import bounded_str
 
@@ -35,6 +35,10 @@ def _plain(value: Any, depth: int) -> Any:
         return _plain(value.value, depth)
     if isinstance(value, BaseException):
         return summarize(value)
+    if (builtin := scalars.from_numpy(value)) is not value:
+        return _plain(builtin, depth)
+    if records.is_v1_model(cls):
+        raise v1_fault(cls)
     is_record = records.is_dataclass(cls) and not hasattr(cls, "__pydantic_serializer__")
     if not is_record and not isinstance(value, (dict, list, tuple, set, frozenset)):
         return _by_pydantic(value)

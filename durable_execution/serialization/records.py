@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from durable_execution.serialization.faults import Fault
@@ -17,6 +17,19 @@ def model_base() -> type | None:
 
 def is_model(cls: type) -> bool:
     return model_base() in cls.__mro__
+
+
+def is_v1_model(cls: type) -> bool:
+    return getattr(sys.modules.get("pydantic.v1.main"), "BaseModel", None) in cls.__mro__
+
+
+def generic_origin(cls: type) -> type:
+    """`Page` for `Page[int]`, which pydantic makes a class of its own."""
+    return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
+
+
+def same_class(one: type, other: type) -> bool:
+    return one is other or generic_origin(one) is generic_origin(other)
 
 
 def is_validation_error(cls: type) -> bool:
@@ -77,7 +90,7 @@ def model_state(value: Any) -> dict[str, Any]:
     return fields | (value.model_extra or {})
 
 
-def build_model(cls: type[Any], state: dict[str, Any], unset: list[str]) -> Any:
+def build_model(cls: type[Any], state: dict[str, Any], unset: list[str], *, post_init: bool) -> Any:
     # Not model_construct(): it reads by alias first, and one field's alias may be another's name.
     fields_set = set(state).difference(unset)
     fields = {}
@@ -88,20 +101,21 @@ def build_model(cls: type[Any], state: dict[str, Any], unset: list[str]) -> Any:
             raise _missing_field(cls, name)
         else:
             fields[name] = field.get_default(call_default_factory=True)
-    if cls.__pydantic_root_model__:
+    if cls.__pydantic_root_model__ and post_init:
         return cls.model_construct(fields["root"])
-    value = object.__new__(cls)
-    extra = state if cls.model_config.get("extra") == "allow" else None
-    value.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_fields_set__": fields_set,
-            "__pydantic_extra__": extra,
-            "__pydantic_private__": None,
-        }
-    )
-    if cls.__pydantic_post_init__:  # this is what sets private attributes
+    value = bare_model(cls, fields, fields_set, state if cls.model_config.get("extra") == "allow" else None)
+    if post_init and cls.__pydantic_post_init__:  # this is what sets private attributes
         value.model_post_init(None)
+    return value
+
+
+def bare_model(cls: type[Any], fields: dict[str, Any], fields_set: set[str], extra: dict[str, Any] | None) -> Any:
+    value = object.__new__(cls)
+    object.__setattr__(value, "__dict__", fields)
+    object.__setattr__(value, "__pydantic_fields_set__", fields_set)
+    if not cls.__pydantic_root_model__:  # which has these two as class attributes
+        object.__setattr__(value, "__pydantic_extra__", extra)
+        object.__setattr__(value, "__pydantic_private__", None)
     return value
 
 
@@ -117,30 +131,40 @@ def _missing_field(cls: type, name: str) -> Fault:
     return Fault(f"the stored {cls.__name__} has no field {name!r}", "Give a field that is added later a default.")
 
 
-def survived(value: Any, copy: Any) -> bool:
-    """Whether a copy made through JSON is equal, with the same types all the way down."""
-    cls = type(value)
+def survived(value: Any, copy: Any, *, whole: bool = False) -> bool:
+    """Whether a copy made through JSON is equal, with the same types all the way down.
+
+    `whole` also asks for the same unset fields, and the same attributes besides the fields.
+    """
+    cls, same = type(value), partial(survived, whole=whole)
     if cls is not type(copy):
         return cls is int and type(copy) is float and value == copy
     if cls is str or cls is int or value is copy:
         return bool(value == copy)
     if isinstance(value, (list, tuple)):
-        return len(value) == len(copy) and all(map(survived, value, copy))
+        return len(value) == len(copy) and all(map(same, value, copy))
     if isinstance(value, dict):
-        return _same_members(value, copy) and all(survived(item, copy[key]) for key, item in value.items())
+        return _same_members(value, copy, whole) and all(same(item, copy[key]) for key, item in value.items())
     if isinstance(value, (set, frozenset)):
-        return _same_members(value, copy)
+        return _same_members(value, copy, whole)
     if is_model(cls):
-        return survived(model_state(value), model_state(copy))
+        return same(model_state(value), model_state(copy)) and (not whole or same(_rest(value), _rest(copy)))
     if is_dataclass(cls):
-        return survived(dataclass_fields(value), dataclass_fields(copy))
+        state = dataclass_state if whole else dataclass_fields
+        return same(state(value), state(copy))
     if cls.__module__ == "datetime" and hasattr(value, "tzinfo"):
         return zone_key(value) is None and not value.fold and value.isoformat() == copy.isoformat()
     if cls.__module__ == "collections":
-        return bool(value == copy) and survived(list(value), list(copy))
+        return bool(value == copy) and same(list(value), list(copy))
     return bool(value == copy)
 
 
-def _same_members(value: Any, copy: Any) -> bool:
+def _rest(model: Any) -> list[Any]:
+    return [model.model_fields_set, model.__pydantic_private__ or {}, set(vars(model))]
+
+
+def _same_members(value: Any, copy: Any, whole: bool) -> bool:
     twins = {member: member for member in copy}
-    return len(value) == len(twins) and all(member in twins and survived(member, twins[member]) for member in value)
+    return len(value) == len(twins) and all(
+        member in twins and survived(member, twins[member], whole=whole) for member in value
+    )

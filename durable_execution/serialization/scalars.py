@@ -15,6 +15,14 @@ def zone_key(moment: Any) -> str | None:
     return getattr(moment.tzinfo, "key", None) if type(moment.tzinfo).__module__ == "zoneinfo" else None
 
 
+def from_numpy(value: Any) -> Any:
+    """The Python number, truth value or text that a numpy scalar equals. Any other value is given back."""
+    cls = type(value)
+    if cls.__module__ == "numpy" and re.fullmatch(r"float(16|32|64)|u?int\d+|bool_?|str_", cls.__name__):
+        return value.item()
+    return value
+
+
 def _write_moment(moment: Any) -> str:
     # RFC 9557's suffixes. The offset alone would get arithmetic across a daylight-saving change wrong.
     key = zone_key(moment)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial, reduce
 from types import CodeType, FunctionType, MethodType, SimpleNamespace, UnionType
-from typing import Any, Final, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Final, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 
 class _Undeclared(Enum):
@@ -47,6 +47,23 @@ def declared_type(function: Any, which: Literal["return"] | int) -> Any:
         except Exception:  # not cached: the module may define the name further down
             return UNDECLARED
     return cache[which]
+
+
+class Presumed(NamedTuple):
+    """The result type of a function that a decorator wraps. The wrapper may return something else."""
+
+    declared: Any
+
+
+def result_type_of(function: Any) -> Any:
+    """As `declared_type`, but `Presumed` where `functools.wraps` has replaced the wrapper's own annotations."""
+    declared = declared_type(function, "return")
+    while isinstance(function, (partial, MethodType)):
+        function = function.func if isinstance(function, partial) else function.__func__
+    is_wrapped = hasattr(function, "__wrapped__") or (
+        type(function) is not FunctionType and callable(function) and hasattr(function.__call__, "__wrapped__")
+    )
+    return Presumed(declared) if is_wrapped and declared is not UNDECLARED else declared
 
 
 def _innermost(function: Any) -> tuple[FunctionType | None, int]:

@@ -8,12 +8,13 @@ from enum import Enum, Flag
 from math import isfinite
 from typing import Any
 
-from durable_execution.serialization import records, scalars
+from durable_execution.serialization import hidden, records, scalars
 from durable_execution.serialization.classes import find_class, remember
 from durable_execution.serialization.error_capture import Capture
 from durable_execution.serialization.error_rebuild import rebuild
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_repr, safe_str, too_deep
+from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_repr, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import dump, has_surrogate, parse
+from durable_execution.serialization.masking import SECRET_FIX, is_secret
 
 TAG = "$t"
 MARK = '"$t":'
@@ -60,7 +61,7 @@ def tag(value: Any, depth: int, capture: Capture | None) -> Any:
     return _tag_object(value, depth + 1, capture)
 
 
-def _tag_object(value: Any, depth: int, capture: Capture | None) -> dict[str, Any]:
+def _tag_object(value: Any, depth: int, capture: Capture | None) -> Any:
     cls = type(value)
     if cls is tuple:
         return {TAG: "tuple", "v": _tag_items(value, depth, capture)}
@@ -82,14 +83,19 @@ def _tag_object(value: Any, depth: int, capture: Capture | None) -> dict[str, An
     if records.is_model(cls):
         return _tag_model(value, depth, capture)
     if records.is_dataclass(cls):
-        return {TAG: "dataclass", "c": remember(cls), "v": _tag_fields(records.dataclass_state(value), depth, capture)}
-    raise _unstorable(value)
+        return _tag_dataclass(value, depth, capture)
+    if (builtin := scalars.from_numpy(value)) is not value:
+        return tag(builtin, depth, capture)
+    raise unstorable(cls)
 
 
-def _unstorable(value: Any) -> Fault:
-    cls = type(value)
+def unstorable(cls: type) -> Fault:
+    if records.is_v1_model(cls):
+        return v1_fault(cls)
     fix = "Use JSON values, a dataclass or a pydantic model, declare a type that pydantic knows, or pass serializer=."
-    if hasattr(cls, "__await__"):
+    if is_secret(cls):
+        fix = SECRET_FIX
+    elif hasattr(cls, "__await__"):
         fix = "Await it first."
     elif hasattr(cls, "__next__"):
         fix = "Collect it into a list first."
@@ -145,26 +151,44 @@ def _tag_fields(state: dict[str, Any], depth: int, capture: Capture | None) -> d
     return tree
 
 
+def _tag_dataclass(value: Any, depth: int, capture: Capture | None) -> dict[str, Any]:
+    state = records.dataclass_state(value)
+    node: dict[str, Any] = {TAG: "dataclass", "c": remember(type(value))}
+    with hidden.writing(value):
+        if not hasattr(value, "__post_init__"):  # nothing could set up again what has no stored form
+            return node | {"v": _tag_fields(state, depth, capture)}
+        kept, lost = hidden.split(value, lambda item: tag(item, depth, capture))
+        fields = {name: item for name, item in state.items() if name not in kept and name not in lost}
+        node["v"] = _tag_fields(fields, depth, capture) | kept
+    return node | {"lost": lost} if lost else node
+
+
 def _tag_model(model: Any, depth: int, capture: Capture | None) -> dict[str, Any]:
-    state = records.model_state(model)
+    cls, state = type(model), records.model_state(model)
+    node: dict[str, Any] = {TAG: "model", "c": remember(cls)}
     try:
-        node = {TAG: "model", "c": remember(type(model)), "v": _tag_fields(state, depth, capture)}
-    except Fault:
+        with hidden.writing(model) as is_referred_to:
+            node["v"] = _tag_fields(state, depth, capture)
+            if unset := sorted(state.keys() - model.model_fields_set):
+                node["unset"] = unset
+            kept, lost = hidden.split(model, lambda item: tag(item, depth, capture))
+            # Only its model_post_init can give its parts their references to it, and reading "model" runs that.
+            if cls.__pydantic_post_init__ and is_referred_to():
+                return node
+    except Fault as fault:
         # Only the model knows how to write such fields as a URL or a path.
-        if (text := _faithful_json(model)) is None:
+        if fault.is_too_deep or (form := _adapter(cls).model_form(model)) is None:
             raise
-        return {TAG: "modeljson", "c": remember(type(model)), "v": text}
-    if unset := sorted(state.keys() - model.model_fields_set):
-        node["unset"] = unset
-    return node
+        return {TAG: form[TAG], "c": node["c"]} | form
+    if kept or lost or cls.__pydantic_post_init__:
+        node[TAG] = "modelstate"
+    return node | {key: part for key, part in (("hidden", kept), ("lost", lost)) if part}
 
 
-def _faithful_json(model: Any) -> str | None:
-    try:
-        text: str = model.model_dump_json(by_alias=True, round_trip=True, warnings="error")
-        return text if records.survived(model, model.model_validate_json(text)) else None
-    except Exception:
-        return None
+def _adapter(cls: type) -> Any:
+    from durable_execution.serialization.adapters import model_adapter
+
+    return model_adapter(cls)
 
 
 def untag(node: Any, depth: int) -> Any:
@@ -196,8 +220,10 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
     if kind in _MAPPINGS:
         return _MAPPINGS[kind](_untag_pairs(content, depth))
     match kind:
-        case "value":
+        case "value" | "fact" | "undeclared":
             return untag(content, depth)
+        case "typed":  # the rest of it is for a reader that has the declared type
+            return content
         case "defaultdict":
             return defaultdict(_FACTORIES[node["c"]], _untag_pairs(content, depth))
         case "enum":
@@ -209,9 +235,14 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
         case "namedtuple" if records.is_namedtuple(cls := _class(node, tuple)):
             return records.build_namedtuple(cls, _untag_fields(content, depth))
         case "dataclass" if records.is_dataclass(cls := _class(node, object)):
-            return records.build_dataclass(cls, _untag_fields(content, depth))
+            return _untag_dataclass(cls, node, depth)
         case "model":
-            return records.build_model(_model_class(node), _untag_fields(content, depth), node.get("unset", []))
+            fields = _untag_fields(content, depth)
+            return records.build_model(_model_class(node), fields, node.get("unset", []), post_init=True)
+        case "modelstate":
+            return _untag_model_state(node, depth)
+        case "modeltyped":
+            return _adapter(_model_class(node)).read_typed(node)
         case "modeljson":
             return _class(node, records.model_base()).model_validate_json(_expect(str, content))
         case "namedtuple" | "dataclass":
@@ -219,6 +250,27 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
         case "s3":
             raise Fault("it is a reference to an object in S3", "Read it with the S3Offload that stored it.")
     raise Fault(f"the tag {clip(safe_repr(kind), 40)} is unknown", "Use the version of this package that wrote it.")
+
+
+def _untag_dataclass(cls: type, node: dict[str, Any], depth: int) -> Any:
+    value = records.build_dataclass(cls, _untag_fields(node["v"], depth))
+    if missing := hidden.revive(value, _expect(dict, node.get("lost", {}))):
+        fault = Fault(
+            f"{node['lost'][missing[0]]} has no stored form", "Set it in __post_init__, or keep it out of the result."
+        )
+        fault.at_field(missing[0])
+        raise fault
+    return value
+
+
+def _untag_model_state(node: dict[str, Any], depth: int) -> Any:
+    fields = _untag_fields(node["v"], depth)
+    model = records.build_model(_model_class(node), fields, node.get("unset", []), post_init=False)
+    hidden.put(model, _untag_fields(node.get("hidden", {}), depth))
+    if missing := hidden.revive(model, _expect(dict, node.get("lost", {}))):
+        hidden.warn_of_loss(model, missing)
+    hidden.fill_defaults(model)
+    return model
 
 
 def _expect(cls: type, content: Any) -> Any:
@@ -251,7 +303,8 @@ def _model_class(node: dict[str, Any]) -> type[Any]:
 
 
 def _not_loaded(node: dict[str, Any]) -> Fault:
+    kind = "model" if node[TAG].startswith("model") else node[TAG]
     return Fault(
-        f"no {node[TAG].removesuffix('json')} named {clip(safe_repr(node['c']), 200)} is loaded",
+        f"no {kind} named {clip(safe_repr(node['c']), 200)} is loaded",
         "Import or define the class at the top of the handler's module, and keep its name while executions run.",
     )

@@ -20,8 +20,9 @@ _SUBTYPES = {
     "Cancel": "token",
     "Order": "late arrival",
     "Arguments": "changed arguments",
+    "Reading": "validated value",
 }
-_NOTES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted"}
+_NOTES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
 """The SDK's own records. Each is a step that starts and succeeds at once, and gets one line."""
 
 

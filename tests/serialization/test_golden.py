@@ -60,11 +60,21 @@ UNTYPED = [
 ]
 
 TYPED = [
-    (Line, Line("a", Decimal("1.10")), '{"sku":"a","price":"1.10"}'),
-    (list[Order], [Order(id=1)], '[{"id":1,"placed":null,"meta":{}}]'),
+    (Line, Line("a", Decimal("1.10")), '{"$t":"typed","v":{"sku":"a","price":"1.10"}}'),
+    (
+        list[Order],
+        [Order(id=1)],
+        '{"$t":"typed","v":[{"id":1,"placed":null,"meta":{}}],"p":{"items":[[null,{"unset":["meta","placed"]}]]}}',
+    ),
     (datetime, datetime(2025, 1, 2, tzinfo=UTC), '"2025-01-02T00:00:00Z"'),
     (set[str], {"b", "c", "a"}, '{"$t":"set","v":["a","b","c"]}'),
     (list[date | str], ["\ud800"], '{"$t":"value","v":["\\ud800"]}'),
+]
+
+# Release 0.1 wrote these. They are still read as it read them, with validators and `model_post_init`.
+ONLY_READ = [
+    (Line, Line("a", Decimal("1.10")), '{"sku":"a","price":"1.10"}'),
+    (list[Order], [Order(id=1)], '[{"id":1,"placed":null,"meta":{}}]'),
 ]
 
 CASES = [(UNDECLARED, *case) for case in UNTYPED] + TYPED
@@ -76,6 +86,11 @@ def test_a_value_has_its_released_encoding(declared, value, text):
 
     assert codec.encode(value) == text
     assert described(codec.decode(text)) == described(value)
+
+
+@pytest.mark.parametrize(("declared", "value", "text"), ONLY_READ, ids=range(len(ONLY_READ)))
+def test_an_earlier_encoding_keeps_its_reading(declared, value, text):
+    assert described(stored_codec(declared, None).decode(text)) == described(value)
 
 
 def test_an_error_has_its_released_encoding():

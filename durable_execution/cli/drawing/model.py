@@ -37,8 +37,9 @@ _KINDS = {
     "Cancel": "token",
     "Order": "late arrival",
     "Arguments": "changed arguments",
+    "Reading": "validated value",
 }
-_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted"}
+_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}

@@ -1,0 +1,102 @@
+"""Reads a value from outside, so that every invocation sees what validation gave the first time."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..errors import SerializationError
+from ..protocol.limits import PAYLOAD_BYTES
+from ..protocol.records import SUCCEEDED
+from ..runtime import ids
+from ..runtime.callers import calling_place
+from ..runtime.frame import Frame
+from ..runtime.notes import READING_SUBTYPE, write_note
+from ..runtime.operation import Operation
+from ..runtime.scope import digest
+from ..serialization import Codec
+from ..serialization.codecs import adapter_of
+from ..serialization.faults import clip, safe_str
+from ..serialization.json_text import dump
+from .outcomes import is_oversized
+
+if TYPE_CHECKING:
+    from ..serialization.adapters import Adapter
+
+_INVALID = '{"$t":"invalid",'
+
+
+class Reading:
+    """The codec of one input, answer or invoke's result. It writes a record only if validation could vary."""
+
+    def __init__(self, frame: Frame, stem: str, label: str, codec: Codec) -> None:
+        self._frame = frame
+        self._stem = stem
+        self._label = label
+        self._codec = codec
+        self._kept: str | None = None
+        self.encode = codec.encode
+
+    @classmethod
+    def of(cls, operation: Operation, codec: Codec) -> Codec:
+        if adapter_of(codec) is None:
+            return codec
+        return cls(operation.frame, operation.stem, f"result of the {operation}", codec)
+
+    def decode(self, text: str) -> Any:
+        if (adapter := adapter_of(self._codec)) is None:
+            return self._codec.decode(text)
+        text = text or "null"
+        record = self._frame.invocation.history.records.get(self._id)
+        if record is not None and record.status == SUCCEEDED:
+            self._kept = record.result
+        if self._kept is not None:
+            return self._again(adapter, text, self._kept)
+        try:
+            value = self._codec.decode(text)
+        except SerializationError as error:
+            if adapter.may_vary(text, is_valid=False):  # workflow code may catch it, and go another way
+                self._keep(dump({"$t": "invalid", "v": str(error)}))
+                raise error from None
+            raise
+        if not adapter.may_vary(text, is_valid=True):
+            return value
+        try:
+            if is_oversized(kept := adapter.write_reading(text, value)):
+                raise ValueError(f"it would take more than {PAYLOAD_BYTES:,} bytes")
+            value = adapter.read_reading(text, kept)
+        except Exception as error:
+            self._frame.invocation.warn(
+                f"What validation made of the {self._label} cannot be stored ({clip(safe_str(error), 200)}), so each "
+                "invocation validates it again. Draw defaults and read the clock or files in a step.",
+                calling_place(),
+            )
+        else:
+            self._keep(kept)
+        return value
+
+    @property
+    def _id(self) -> str:
+        return ids.compose(self._frame.invocation.claims.id_format, digest(f"{self._stem}/reading"))
+
+    def _again(self, adapter: Adapter, text: str, kept: str) -> Any:
+        if kept.startswith(_INVALID):
+            raise SerializationError(json.loads(kept)["v"])
+        try:
+            return adapter.read_reading(text, kept)
+        except Exception as error:
+            raise SerializationError(
+                f"Cannot rebuild what validation first made of it: {clip(safe_str(error), 500)}. "
+                "Keep the declared type compatible with what running executions have stored."
+            ) from error
+
+    def _keep(self, kept: str) -> None:
+        self._kept = kept
+        self._frame.invocation.scheduler.when_live(partial(self._write, kept))
+
+    def _write(self, kept: str) -> None:
+        # No body may act on the value before it is stored, or the retry after a crash would act on another.
+        scheduler = self._frame.invocation.scheduler
+        scheduler.hold(self)
+        write_note(self._frame, self._id, READING_SUBTYPE, kept, partial(scheduler.release, self))

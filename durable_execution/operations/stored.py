@@ -15,6 +15,7 @@ from ..serialization.offloading import OffloadingCodec, PayloadStore
 from .outcomes import read_result
 
 _UNSET = object()
+_BRANCHES = ("MapIteration", "ParallelBranch")
 
 
 class StoredOperation(Operation):
@@ -27,12 +28,16 @@ class StoredOperation(Operation):
     """The decoded result, if this invocation has made it."""
 
     def request(self) -> None:
-        # One that has a record is past refusing, and its replay must go the way that it went.
-        codec = self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec
-        if self.record is None and (reason := refusal(codec)) is not None:
+        if (reason := self._refusal()) is not None:
             self.settled = True
             raise SerializationError(f"The {self} was not run, as its result could not be stored. {reason}")
         super().request()
+
+    def _refusal(self) -> str | None:
+        # With a record, a replay must go the way that it went. A batch's later branches have no caller to raise to.
+        if self.record is not None or (self.subtype in _BRANCHES and self.position[2] > 0):
+            return None
+        return refusal(self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec)
 
     def stored_payload(self) -> str:
         return self.final_record().result if self.payload is None else self.payload

@@ -53,7 +53,12 @@ class Adapter:
     def _write_simple(self, value: Any, text: str | None) -> str:
         if text is None or not self._gives_back(value, text):
             self._check(value)
-            return _marked(value)
+            try:
+                return _marked(value)
+            except Fault:
+                if (form := self._typed(value, text, _NO_HOOKS)) is None:
+                    raise
+                return dump({TAG: "typed", **form.node})
         if self._traits.sets:  # pydantic writes them in hash order, which differs between processes
             with suppress(Fault):
                 return _marked(value)
@@ -228,7 +233,7 @@ class Adapter:
             except Exception:
                 return None
             # A union warns of a generic model without its parameter, and AWS's replies stray from their stubs.
-            if self._traits.stubs or ((form := self._typed(value, text, _NO_HOOKS)) and not form.replaces):
+            if self._traits.generic_union or self._traits.stubs:
                 return text
             # Only a warning stood in the way: a field holds something other than its declared type.
             raise Fault(clip(" ".join(safe_str(error).split()), 500)) from error

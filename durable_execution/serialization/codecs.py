@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Protocol, get_args
 
 from durable_execution.errors import SerializationError
@@ -13,7 +13,7 @@ from durable_execution.serialization.faults import Fault, clip, safe_str, type_n
 from durable_execution.serialization.json_text import has_surrogate, parse
 from durable_execution.serialization.masking import refuse_masked
 from durable_execution.serialization.repeats import refuse_repeats
-from durable_execution.serialization.shapes import Check, anything, json_check, outer_check
+from durable_execution.serialization.shapes import Check, anything, as_declared, json_check, outer_check
 from durable_execution.serialization.signatures import UNDECLARED, Presumed
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _order_of(declared: Any) -> tuple[Any, ...]:
 @lru_cache(_CACHED_TYPES)
 def _stored_codec(declared: Any, _order: object) -> Codec:
     if (check := json_check(declared)) is not None:
-        return _JsonCodec(declared, tagged.write, tagged.read, check, _STORED_FIX)
+        return _JsonCodec(declared, partial(_write_as, declared), tagged.read, check, _STORED_FIX)
     try:
         adapter = _adapter(declared)
     except Exception:
@@ -113,6 +113,15 @@ def _external_codec(declared: Any, _order: object) -> Codec:
     codec = _JsonCodec(declared, write_unmasked, lambda text: read(text or "null"), check, fix)
     codec.adapter = adapter
     return codec
+
+
+def _write_as(declared: Any, value: Any) -> str:
+    try:
+        return tagged.write(value)
+    except Fault as fault:
+        if fault.is_too_deep:
+            raise
+        return tagged.write(as_declared(declared, value))
 
 
 def refusal(codec: object) -> str | None:

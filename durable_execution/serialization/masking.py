@@ -33,7 +33,9 @@ def _search(value: Any, text: str, seen: set[int]) -> None:
     if cls in (str, int, float, bool) or value is None or id(value) in seen:
         return
     if is_secret(cls):
-        if (mask := str(value)) and mask != str(value.get_secret_value()) and dump(mask) in text:
+        secret = value.get_secret_value()
+        mask = _MASK if secret and isinstance(secret, bytes) else str(value)
+        if mask != str(secret) and dump(mask) in text:
             raise Fault(f"the secret in a {cls.__name__} would be sent as {mask}", SECRET_FIX)
         return
     seen.add(id(value))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from durable_execution.serialization import hidden, records, scalars, tagged
+from durable_execution.serialization import hidden, records, tagged
 from durable_execution.serialization.faults import Fault
 from durable_execution.serialization.json_text import dump
+from durable_execution.serialization.shapes import plain_scalar
 
 Patch = dict[str, Any]
 """Empty if there is nothing to do. Its keys are a stored format, which docs/values.md lists."""
@@ -35,7 +36,7 @@ class Comparison:
         if is_record and records.same_class(cls, type(copy)) and _fields(copy).keys() <= _fields(value).keys():
             with hidden.writing(value):
                 return self._record(value, copy, depth + 1)
-        if is_record or not records.survived(scalars.from_numpy(value), copy, whole=True):
+        if is_record or not records.survived(plain_scalar(value), copy, whole=True):
             return self._replace(value, depth)
         return {}
 

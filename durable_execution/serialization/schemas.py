@@ -53,6 +53,9 @@ class Traits:
         self.sets = any(node["type"] in ("set", "frozenset") for node in nodes)
         self.records = any(node["type"] in _RECORDS for node in nodes)
         self.stubs = any(map(_is_aws_stub, nodes))
+        self.generic_union = any(node["type"] == "union" for node in nodes) and any(
+            node["type"] == "model" and records.generic_origin(node["cls"]) is not node["cls"] for node in nodes
+        )
         self.hooks = any(_is_hook(node) or "now_op" in node or _has_initialiser(node) for node in nodes)
         self.factories = any("default_factory" in node for node in nodes)
         self.fields = {"root", "data"}  # a root model's, and that of a validator's `info`

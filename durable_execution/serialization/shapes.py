@@ -5,6 +5,8 @@ from __future__ import annotations
 import typing
 from collections import abc
 from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin
 
@@ -50,6 +52,37 @@ def json_check(declared: Any) -> Check | None:
             return _instance_of(declared, origin)
         return _dict_of(declared, origin, *checks) if arguments[0] is str or checks[0] is anything else None
     return _any_of(declared, checks)
+
+
+def as_declared(declared: Any, value: Any) -> Any:
+    """The value with each instance of a builtin's subclass made plain, where that builtin is what is declared."""
+    if isinstance(declared, NewType):
+        return as_declared(declared.__supertype__, value)
+    origin, arguments = get_origin(declared) or declared, get_args(declared)
+    if origin in (Union, UnionType):
+        for member in arguments:
+            with suppress(Fault):
+                outer_check(member)(value)
+                return as_declared(member, value)
+    elif origin in (str, int, float):
+        return plain_scalar(value)
+    elif origin in _LISTS and isinstance(value, list):
+        return [as_declared(arguments[0] if arguments else Any, item) for item in value]
+    elif origin in _DICTS and isinstance(value, abc.Mapping):
+        keys, items = arguments if len(arguments) == 2 else (Any, Any)
+        return {as_declared(keys, key): as_declared(items, item) for key, item in value.items()}
+    return value
+
+
+def plain_scalar(value: Any) -> Any:
+    """The `str`, `int` or `float` that an instance of a subclass holds. An enum's member has a form of its own."""
+    if isinstance(value, (Enum, bool)):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int.__int__(value)
+    return float.__float__(value) if isinstance(value, float) else value
 
 
 def outer_check(declared: Any) -> Check:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import threading
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -57,6 +58,36 @@ class RushOrder(Order):
 
 class Link(pydantic.BaseModel):
     url: pydantic.HttpUrl
+
+
+class Fee(pydantic.BaseModel):
+    cents: int
+
+    @pydantic.model_validator(mode="after")
+    def add_fee(self):
+        self.cents += 50
+        return self
+
+
+class Invoice(pydantic.BaseModel):
+    cents: int
+    _revision: int = 0
+
+    def model_post_init(self, context):
+        self.cents += 50
+
+
+class PaidLink(Link, Fee):
+    pass
+
+
+@dataclasses.dataclass
+class Locked:
+    uses: int
+
+    def __post_init__(self):
+        self.uses += 1
+        self.event = threading.Event()
 
 
 class Page(pydantic.BaseModel, Generic[T]):

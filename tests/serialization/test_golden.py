@@ -3,13 +3,30 @@
 from collections import Counter, OrderedDict, defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from durable_execution.serialization import UNDECLARED, decode_error, encode_error, stored_codec
-from tests.serialization.samples import LIMIT, Access, Box, Color, Declined, Line, Link, Order, Point, described
+from durable_execution.serialization.signatures import Presumed
+from tests.serialization.samples import (
+    LIMIT,
+    Access,
+    Box,
+    Color,
+    Declined,
+    Fee,
+    Invoice,
+    Line,
+    Link,
+    Locked,
+    Order,
+    PaidLink,
+    Point,
+    described,
+)
 
 HERE = "tests.serialization.samples"
 
@@ -56,6 +73,12 @@ UNTYPED = [
         Link(url="https://example.com/"),
         f'{{"$t":"modeljson","c":"{HERE}:Link","v":"{{\\"url\\":\\"https://example.com/\\"}}"}}',
     ),
+    (Invoice(cents=0), f'{{"$t":"modelstate","c":"{HERE}:Invoice","v":{{"cents":50}},"hidden":{{"_revision":0}}}}'),
+    (
+        PaidLink(url="https://example.com/", cents=0),
+        f'{{"$t":"modeltyped","c":"{HERE}:PaidLink","v":{{"cents":50,"url":"https://example.com/"}}}}',
+    ),
+    (Locked(1), f'{{"$t":"dataclass","c":"{HERE}:Locked","v":{{"uses":2}},"lost":{{"event":"Event"}}}}'),
     (ValueError("no"), '{"$t":"error","v":{"class":"builtins:ValueError","message":"no","args":["no"]}}'),
 ]
 
@@ -66,6 +89,20 @@ TYPED = [
         [Order(id=1)],
         '{"$t":"typed","v":[{"id":1,"placed":null,"meta":{}}],"p":{"items":[[null,{"unset":["meta","placed"]}]]}}',
     ),
+    (Invoice, Invoice(cents=0), '{"$t":"typed","v":{"cents":50},"p":{"hidden":{"_revision":0}}}'),
+    (Locked, Locked(1), '{"$t":"typed","v":{"uses":2},"p":{"lost":{"event":"Event"}}}'),
+    (
+        tuple[Fee, dict[str, Any]],
+        (Fee(cents=0), {"a": (1,)}),
+        '{"$t":"typed","v":[{"cents":50},{"a":[1]}],'
+        '"p":{"items":[[[1],{"entries":[["a",{"=":{"$t":"tuple","v":[1]}}]]}]]}}',
+    ),
+    (
+        Point | Line,
+        Point(b"\xff"),
+        f'{{"$t":"fact","v":{{"$t":"namedtuple","c":"{HERE}:Point","v":{{"x":{{"$t":"bytes","v":"/wA="}},"y":0}}}}}}',
+    ),
+    (Presumed(Line), 1, '{"$t":"undeclared","v":1}'),
     (datetime, datetime(2025, 1, 2, tzinfo=UTC), '"2025-01-02T00:00:00Z"'),
     (set[str], {"b", "c", "a"}, '{"$t":"set","v":["a","b","c"]}'),
     (list[date | str], ["\ud800"], '{"$t":"value","v":["\\ud800"]}'),
@@ -75,6 +112,9 @@ TYPED = [
 ONLY_READ = [
     (Line, Line("a", Decimal("1.10")), '{"sku":"a","price":"1.10"}'),
     (list[Order], [Order(id=1)], '[{"id":1,"placed":null,"meta":{}}]'),
+    (Fee, Fee(cents=50), '{"cents":50}'),
+    (UNDECLARED, Invoice(cents=50), f'{{"$t":"model","c":"{HERE}:Invoice","v":{{"cents":50}}}}'),
+    (list[Fee], [Fee(cents=50)], f'[{{"$t":"model","c":"{HERE}:Fee","v":{{"cents":50}}}}]'),
 ]
 
 CASES = [(UNDECLARED, *case) for case in UNTYPED] + TYPED

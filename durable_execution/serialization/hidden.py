@@ -15,6 +15,7 @@ from durable_execution.serialization.repeats import refuse_repeats
 
 _ABSENT = object()
 _open: ContextVar[dict[int, bool] | None] = ContextVar("open_records", default=None)
+_splitting = ContextVar("splitting", default=False)
 
 
 class Undrawn(NamedTuple):
@@ -68,13 +69,22 @@ def _private(record: Any) -> dict[str, Any] | None:
 
 def split(record: Any, tag: Callable[[Any], Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """The stored form of each attribute that has one, and the class name of each of the others."""
-    kept, lost = {}, {}
-    for name, item in state_of(record).items():
-        try:
-            refuse_repeats(item)
-            kept[name] = tag(item)
-        except Fault:
-            lost[name] = type(item).__name__
+    kept: dict[str, Any] = {}
+    lost: dict[str, str] = {}
+    if not (state := state_of(record)):
+        return kept, lost
+    is_inner, reset = _splitting.get(), _splitting.set(True)
+    try:
+        for name, item in state.items():
+            try:
+                refuse_repeats(item)
+                kept[name] = tag(item)
+            except Fault as fault:
+                if is_inner and fault.is_too_deep:  # or records that refer to each other are copied along every path
+                    raise
+                lost[name] = type(item).__name__
+    finally:
+        _splitting.reset(reset)
     return kept, lost
 
 
@@ -168,7 +178,8 @@ def _on_scratch(record: Any, keeping: list[str]) -> Iterator[None]:
 def _slots(record: Any) -> dict[str, Any]:
     if records.is_model(type(record)):
         names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-        return {name: getattr(record, name, None) for name in names}
+        # A root model has the last two in its dict, if at all.
+        return {name: getattr(record, name) for name in names[: 2 if record.__pydantic_root_model__ else 4]}
     return {"__dict__": vars(record)} if hasattr(record, "__dict__") else records.dataclass_fields(record)
 
 

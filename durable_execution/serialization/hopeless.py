@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import abc
+from dataclasses import MISSING, fields
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -33,7 +34,9 @@ def fault_in(declared: Any, seen: frozenset[Any] = frozenset()) -> Fault | None:
                 fault.at_field(name)
                 return fault
         return None
-    return tagged.unstorable(origin) if _has_no_form(origin) else None
+    if records.is_v1_model(origin) or (is_secret(origin) and origin.__module__ == "pydantic.types"):
+        return tagged.unstorable(origin)
+    return tagged.unstorable(origin) if _has_no_form(origin) and not _is_known_to_pydantic(declared) else None
 
 
 def _required_fields(cls: type[Any]) -> dict[str, Any]:
@@ -52,19 +55,20 @@ def _required_fields(cls: type[Any]) -> dict[str, Any]:
             hints = get_type_hints(cls, include_extras=True)
         except Exception:
             return {}
-        fields = getattr(cls, "__dataclass_fields__", None)
-        required = cls.__required_keys__ if fields is None else [name for name in fields if fields[name].init]
+        required = cls.__required_keys__ if hasattr(cls, "__required_keys__") else _without_defaults(cls)
         hints = {name: hint for name, hint in hints.items() if name in required}
     return {name: hint for name, hint in hints.items() if get_origin(hint) is None}
 
 
+def _without_defaults(cls: type) -> list[str]:
+    return [each.name for each in fields(cls) if each.init and each.default is each.default_factory is MISSING]
+
+
 def _has_no_form(cls: type) -> bool:
-    if records.is_v1_model(cls):
-        return True
-    if is_secret(cls):
-        return cls.__module__ == "pydantic.types"
+    if cls.__module__ == "numpy":
+        return cls.__name__ == "ndarray"
     # An abstract class or a protocol has instances that are not its descendants'. Any metaclass could do the same.
-    if type(cls) is not type or cls.__module__ in ("builtins", "typing", "numpy") or _is_known_to_pydantic(cls):
+    if type(cls) is not type or cls.__module__ in ("builtins", "typing", "collections"):
         return False
     return not any(
         issubclass(each, (Enum, BaseException))
@@ -76,11 +80,11 @@ def _has_no_form(cls: type) -> bool:
     )
 
 
-def _is_known_to_pydantic(cls: type) -> bool:
+def _is_known_to_pydantic(declared: Any) -> bool:
     from pydantic import PydanticSchemaGenerationError, TypeAdapter
 
     try:
-        TypeAdapter(cls)
+        TypeAdapter(declared)
     except Exception as error:
         return not isinstance(error, PydanticSchemaGenerationError)
     return True

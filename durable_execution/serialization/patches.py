@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 from durable_execution.serialization import hidden, records, tagged
@@ -28,15 +29,15 @@ class Comparison:
         if cls is type(copy):
             if cls is str or cls is int or cls is bool or value is None:
                 return {} if value == copy else self._replace(value, depth)
-            if (cls is list or cls is tuple) and len(value) == len(copy):
+            if (cls in (list, tuple, deque) or records.is_namedtuple(cls)) and len(value) == len(copy):
                 return self._items(value, copy, depth + 1)
-            if cls is dict and _has_keys_of(value, copy):
+            if _is_like(value, copy) and _has_keys_of(value, copy):
                 return self._entries(value, copy, depth + 1)
         is_record = records.is_model(cls) or records.is_dataclass(cls)
         if is_record and records.same_class(cls, type(copy)) and _fields(copy).keys() <= _fields(value).keys():
             with hidden.writing(value):
                 return self._record(value, copy, depth + 1)
-        if is_record or not records.survived(plain_scalar(value), copy, whole=True):
+        if is_record or not records.survived(value if cls is type(copy) else plain_scalar(value), copy, whole=True):
             return self._replace(value, depth)
         return {}
 
@@ -57,7 +58,13 @@ class Comparison:
 
     def _entries(self, value: Any, copy: Any, depth: int) -> Patch:
         patches = self._by_key(value, copy, depth)
-        return {"entries": [[tagged.tag(key, depth, None), patch] for key, patch in patches.items()]} if patches else {}
+        try:
+            entries = [[tagged.tag(key, depth, None), patch] for key, patch in patches.items()]
+        except Fault:  # a key such as a path, which only its place can name
+            if list(value) != list(copy):
+                raise
+            return {"values": self._items(list(value.values()), list(copy.values()), depth)}
+        return {"entries": entries} if entries else {}
 
     def _by_key(self, value: dict[Any, Any], copy: dict[Any, Any], depth: int) -> dict[Any, Patch]:
         patches = ((key, self.patch(item, copy.get(key, _ABSENT), depth)) for key, item in value.items())
@@ -71,6 +78,13 @@ class Comparison:
         patch["hidden"], patch["lost"] = hidden.split(value, lambda item: tagged.tag(item, depth, None))
         self.loses |= bool(patch["lost"])
         return {key: part for key, part in patch.items() if part}
+
+
+def _is_like(value: Any, copy: Any) -> bool:
+    """Whether they are mappings that could differ only in their entries."""
+    if type(value) is OrderedDict:
+        return list(value) == list(copy)
+    return type(value) is dict or type(value) is defaultdict
 
 
 def _has_keys_of(value: dict[Any, Any], copy: dict[Any, Any]) -> bool:
@@ -98,7 +112,12 @@ def apply(value: Any, patch: Patch, losses: list[tuple[Any, list[str]]]) -> Any:
         for indexes, inner in patch["items"]:
             for index in range(len(items)) if indexes is None else indexes:
                 items[index] = apply(items[index], inner, losses)
-        return type(value)(items)
+        if type(value) is deque:
+            return deque(items, value.maxlen)
+        return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
+    if "values" in patch:
+        value.update(dict(zip(value, apply(list(value.values()), patch["values"], losses), strict=True)))
+        return value
     if "entries" in patch:
         for stored_key, inner in patch["entries"]:
             key = tagged.untag(stored_key, 0)

@@ -37,8 +37,10 @@ def _keeps_to_itself(code: CodeType, names: dict[str, Any], fields: Collection[s
     for instruction in dis.get_instructions(code):
         name = instruction.argval
         if instruction.opname == "LOAD_GLOBAL":
-            if not _is_harmless(names.get(name)):
+            if not _is_harmless(names.get(name)) or name in ("set", "frozenset"):
                 return False
+        elif instruction.opname == "BUILD_SET":  # the order of a set differs between processes
+            return False
         elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
             if name not in _METHODS and name not in fields:
                 return False

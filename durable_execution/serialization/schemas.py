@@ -137,7 +137,7 @@ def _without_judgements(node: Node) -> Node:
 
 
 def _is_aws_stub(node: Node) -> bool:
-    name = getattr(node.get("cls"), "__module__", None) or node.get("ref", "")
+    name: str = getattr(node.get("cls"), "__module__", None) or node.get("ref", "")
     return node["type"] == "typed-dict" and name.startswith(_AWS_STUBS)
 
 
@@ -188,7 +188,7 @@ def _initialises_purely(node: Node, fields: set[str]) -> bool:
     if node.get("custom_init") or not all(is_pure(each.default_factory or list) for each in private.values()):
         return False
     hook = inspect.unwrap(cls.model_post_init)
-    return hook.__module__.startswith("pydantic.") or is_pure(hook, fields.union(private))
+    return str(hook.__module__).startswith("pydantic.") or is_pure(hook, fields.union(private))
 
 
 class _Shell:

@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable
 from enum import Enum, Flag
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from durable_execution.serialization import hidden, records, scalars
 from durable_execution.serialization.classes import find_class, remember
@@ -15,6 +15,9 @@ from durable_execution.serialization.error_rebuild import rebuild
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_repr, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import dump, has_surrogate, parse
 from durable_execution.serialization.masking import SECRET_FIX, is_secret
+
+if TYPE_CHECKING:
+    from durable_execution.serialization.adapters import Adapter
 
 TAG = "$t"
 MARK = '"$t":'
@@ -185,7 +188,7 @@ def _tag_model(model: Any, depth: int, capture: Capture | None) -> dict[str, Any
     return node | {key: part for key, part in (("hidden", kept), ("lost", lost)) if part}
 
 
-def _adapter(cls: type) -> Any:
+def _adapter(cls: type) -> Adapter:
     from durable_execution.serialization.adapters import model_adapter
 
     return model_adapter(cls)
@@ -242,7 +245,7 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
         case "modelstate":
             return _untag_model_state(node, depth)
         case "modeltyped":
-            return _adapter(_model_class(node)).read_typed(node)
+            return _adapter(_class(node, records.model_base())).read_typed(node)
         case "modeljson":
             return _class(node, records.model_base()).model_validate_json(_expect(str, content))
         case "namedtuple" | "dataclass":

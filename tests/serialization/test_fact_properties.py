@@ -55,7 +55,7 @@ def shape(rng, depth):
 
 
 def a_dataclass(rng, inner, make):
-    def __post_init__(self):  # noqa: N807
+    def __post_init__(self):
         self.number += next(ticks)
         self.stamp = next(ticks)
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import sys
 import threading
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -178,6 +179,43 @@ def test_a_part_keeps_the_reference_to_its_whole(declare):
     tree = copy_of(Tree(leaves=[Leaf(), Leaf()]), declare)
 
     assert [leaf._tree is tree for leaf in tree.leaves] == [True, True]
+
+
+def test_parts_that_refer_to_each_other_are_linked_again():
+    class Member(BaseModel):
+        _others: Any = None
+
+    class Team(BaseModel):
+        members: list[Member]
+
+        def model_post_init(self, context):
+            for member in self.members:
+                member._others = [other for other in self.members if other is not member]
+
+    team = stored(Team(members=[Member() for _ in range(30)]), Team)
+
+    assert team.members[0]._others[0] is team.members[1]
+
+
+@pytest.mark.parametrize(
+    ("declared", "given"),
+    [
+        (dict[Path, Invoice], {"/a": {"cents": 0}}),
+        (defaultdict[str, list[Invoice]], {"a": [{"cents": 0}]}),
+        (deque[Invoice], [{"cents": 0}]),
+        (frozenset[Path], ["/a", "/b"]),
+        (pydantic.RootModel[list[Invoice]], [{"cents": 0}]),
+        (pydantic.ByteSize, "1KB"),
+        (pydantic.Base64Str, "YQ=="),
+        (pydantic.IPvAnyAddress, "127.0.0.1"),
+    ],
+    ids=range(8),
+)
+@either_way
+def test_pydantics_own_conversions_still_apply(declared, given, declare):
+    model = pydantic.create_model("Holder", part=(declared, ...), home=(Path, Path("/")))(part=given)
+
+    assert copy_of(model, declare) == model
 
 
 @either_way

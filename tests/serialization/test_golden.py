@@ -100,7 +100,7 @@ TYPED = [
     (
         Point | Line,
         Point(b"\xff"),
-        f'{{"$t":"fact","v":{{"$t":"namedtuple","c":"{HERE}:Point","v":{{"x":{{"$t":"bytes","v":"/wA="}},"y":0}}}}}}',
+        f'{{"$t":"fact","v":{{"$t":"namedtuple","c":"{HERE}:Point","v":{{"x":{{"$t":"bytes","v":"/w=="}},"y":0}}}}}}',
     ),
     (Presumed(Line), 1, '{"$t":"undeclared","v":1}'),
     (datetime, datetime(2025, 1, 2, tzinfo=UTC), '"2025-01-02T00:00:00Z"'),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, NewType
+from typing import Any, NamedTuple, NewType, NoReturn
 
 from pydantic import ConfigDict, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
 from durable_execution.errors import StepError
 from durable_execution.serialization import hidden, patches, plain, records, schemas, tagged
-from durable_execution.serialization.faults import Fault, clip, safe_str
+from durable_execution.serialization.faults import Fault, clip, safe_str, v1_fault
 from durable_execution.serialization.json_text import dump, parse
 from durable_execution.serialization.shapes import mismatch
 from durable_execution.serialization.tagged import TAG
@@ -283,7 +283,14 @@ def _adapt(node: dict[str, Any]) -> Any:
         return _exception_schema(node)
     if kind == "generator":  # Iterable[T], which pydantic would hand over as an iterator, unchecked and good for once
         return node | {"type": "list", "strict": False}
+    owner = getattr(node["function"]["function"], "__self__", None) if "function" in node else None
+    if isinstance(owner, type) and records.is_v1_model(owner):  # pydantic would call it with the wrong arguments
+        return core_schema.no_info_plain_validator_function(lambda _: _refuse_v1(owner))
     return node
+
+
+def _refuse_v1(cls: type) -> NoReturn:
+    raise ValueError(v1_fault(cls).problem)
 
 
 def _exception_schema(instance: Any) -> Any:

@@ -108,6 +108,18 @@ async def test_an_inputs_file_may_go(tmp_path):
     assert [each.subtype for each in execution.operations] == ["CancelRequest", "Reading", "Step", "Wait"]
 
 
+async def test_a_step_that_is_repeated_after_a_crash_gets_the_same_default():
+    seen = []
+
+    @durable_execution
+    async def handler(request: Request, ctx):
+        await ctx.step(lambda step, token: seen.append(request.id), name="reserve")
+
+    await LocalRunner(handler).crash(before="reserve").run({"sku": "mug"})
+
+    assert seen == [seen[0]] * 2
+
+
 async def test_answers_and_the_results_of_invokes_are_kept():
     seen = []
 

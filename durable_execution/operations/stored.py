@@ -10,10 +10,12 @@ from ..errors import SerializationError
 from ..protocol.records import SUCCEEDED
 from ..runtime.operation import Operation
 from ..serialization import Codec
+from ..serialization.codecs import refusal
 from ..serialization.offloading import OffloadingCodec, PayloadStore
 from .outcomes import read_result
 
 _UNSET = object()
+_BRANCHES = ("MapIteration", "ParallelBranch")
 
 
 class StoredOperation(Operation):
@@ -24,6 +26,18 @@ class StoredOperation(Operation):
     """The whole text of the result, if this invocation has made or fetched it."""
     _value: Any = _UNSET
     """The decoded result, if this invocation has made it."""
+
+    def request(self) -> None:
+        if (reason := self._refusal()) is not None:
+            self.settled = True
+            raise SerializationError(f"The {self} was not run, as its result could not be stored. {reason}")
+        super().request()
+
+    def _refusal(self) -> str | None:
+        # With a record, a replay must go the way that it went. A batch's later branches have no caller to raise to.
+        if self.record is not None or (self.subtype in _BRANCHES and self.position[2] > 0):
+            return None
+        return refusal(self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec)
 
     def stored_payload(self) -> str:
         return self.final_record().result if self.payload is None else self.payload

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
@@ -13,7 +14,7 @@ from ..handler import DURABLE_MARK
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
-from ..serialization import declared_type, external_codec
+from ..serialization import external_codec, result_type_of
 from .execution import Execution
 from .faults import MISHAPS, Fault, Injection, crash
 from .handlers import Handler, bare_name, is_durable, require_durable
@@ -187,7 +188,7 @@ class LocalRunner:
             except ServiceError as refusal:
                 raise ValueError(f"The service refused the input. {refusal}") from None
             self._executions[arn] = self._handler, _UNDER_TEST, None
-        result_codec = external_codec(declared_type(self._handler, "return"), None)
+        result_codec = external_codec(result_type_of(_workflow_of(self._handler)), None)
         cancellable = getattr(self._handler, DURABLE_MARK).cancellable
         return Execution(self._world, arn, result_codec, cancellable=cancellable)
 
@@ -219,3 +220,8 @@ def _mock_name(name: str) -> str | None:
     if not isinstance(name, str) or not name:
         raise TypeError(f"A mock takes the operation's name as text, not {name!r}. A step has its function's name.")
     return wire_name(name)
+
+
+def _workflow_of(handler: Handler) -> Any:
+    """What `@durable_execution` was given: the first function, going inwards, without its mark."""
+    return inspect.unwrap(handler, stop=lambda function: not hasattr(function, DURABLE_MARK))

@@ -3,6 +3,7 @@
 import json
 
 from durable_execution.protocol.records import CANCEL_REQUEST
+from durable_execution.runtime.notes import READING_SUBTYPE
 from durable_execution.runtime.operation import ARGUMENTS_SUBTYPE
 from durable_execution.runtime.ordering import ORDER_SUBTYPE
 from durable_execution.runtime.resumption import RESUME_SUBTYPE
@@ -64,6 +65,11 @@ def order_step(probe: Probe) -> str:
 @checks.add("A STEP with the SubType Arguments is stored", needed_by="Noticing changed arguments (runtime/claims.py)")
 def arguments_step(probe: Probe) -> str:
     return _note(probe, ARGUMENTS_SUBTYPE, "null")
+
+
+@checks.add("A STEP with the SubType Reading is stored", needed_by="Validation that could vary (operations/reading.py)")
+def reading_step(probe: Probe) -> str:
+    return _note(probe, READING_SUBTYPE, json.dumps({"$t": "invalid", "v": "not a date"}))
 
 
 @checks.add(

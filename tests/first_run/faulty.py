@@ -85,6 +85,7 @@ FAULTS = {
     "cancel-step": Fault("did not report the operation 'nested'", operations=without("nested")),
     "order-step": Fault("(None, 'SUCCEEDED'", operations=change("top", SubType=None)),
     "arguments-step": refuse(SubType="Arguments"),
+    "reading-step": refuse(SubType="Reading"),
     "cancel-request": Fault("The first operation in history: ('Step", history=lambda events: events[::-1]),
     "long-ids": Fault("Refused", refuses=lambda updates: any(len(update["Id"]) > 63 for update in updates)),
     "long-names": Fault("The name: 'short'", operations=change("named", Name="short")),

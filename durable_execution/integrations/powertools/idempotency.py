@@ -21,7 +21,7 @@ from ...handler import DURABLE_MARK
 from ...operations.step import StepContext
 from ...retry import Retry
 from ...runtime.scope import digest
-from ...serialization import UNDECLARED, declared_type, external_codec
+from ...serialization import declared_type, external_codec, plain
 
 Event = TypeVar("Event")
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def idempotent(
         @functools.wraps(workflow)
         async def run_once(event: Event, ctx: DurableContext) -> Result:
             codec = external_codec(declared_type(workflow, "return"), None)
-            data = json.loads(external_codec(UNDECLARED, None).encode(event))
+            data = json.loads(plain.write(event))  # only hashed, so a masked secret is not refused
             key = _Key(persistence_store, settings, configure, data, ctx.execution_arn)
             async with ctx.saga() as saga:
                 async with ctx.shield():  # a claim that was made must be known of, so that it is released

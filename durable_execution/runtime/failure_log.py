@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from typing import TYPE_CHECKING
 
 from ..protocol.records import ErrorObject
@@ -48,7 +49,14 @@ def is_failure_line(record: logging.LogRecord) -> bool:
 def _log(logger: ExecutionLogger, level: int, message: str, error: ErrorObject, **fields: object) -> None:
     # The stored error and not the live one, as it is bounded in size and holds no HTTP credentials.
     if logger.isEnabledFor(level):
-        logger.log(level, "%s", message, exc_info=_with_type(decode_error(error)), extra=fields)
+        logger.log(level, "%s", message, exc_info=_with_type(decode_error(_printable(error))), extra=fields)
+
+
+def _printable(error: ErrorObject) -> ErrorObject:
+    """Spells out the lone surrogates in the record's JSON, as a UTF-8 stream would refuse the whole line."""
+    if not (data := error.get("ErrorData")):
+        return error
+    return {**error, "ErrorData": re.sub(r"\\\\|\\(?=ud[89a-f])", lambda _: r"\\", data)}
 
 
 def _with_type(error: Exception) -> tuple[type[Exception], Exception, None]:

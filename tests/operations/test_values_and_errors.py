@@ -249,10 +249,11 @@ async def test_a_task_groups_errors_can_be_caught_outside_its_context():
 
 @each_kind
 @pytest.mark.parametrize("message", ["é" * 1_000_000, "lone \ud800"], ids=["huge", "surrogate"])
-async def test_any_message_can_be_recorded(operation, message):
+async def test_any_message_can_be_recorded(operation, message, caplog):
     error, _ = await error_of(lambda ctx: operation(ctx, raising(ValueError(message))), ValueError)
 
     assert str(error)[:5] == message[:5]
+    assert "\ud800" not in caplog.text  # no UTF-8 stream could take it
 
 
 async def test_an_error_class_defined_in_the_handler_is_caught_on_both_runs():

@@ -7,6 +7,7 @@ import pytest
 from aws_lambda_powertools.utilities.idempotency import DynamoDBPersistenceLayer, IdempotencyConfig, idempotent_function
 from moto import mock_aws
 from moto.core.models import botocore_stubber
+from pydantic import BaseModel, SecretStr
 
 from durable_execution import durable_execution
 from durable_execution.integrations.powertools import idempotent
@@ -167,3 +168,19 @@ async def test_idempotent_function_spares_a_repeated_step_its_effect(shop):
 def test_the_wrong_order_of_decorators_is_refused(shop):
     with pytest.raises(TypeError, match="below @durable_execution"):
         idempotent(persistence_store=shop.store)(durable_execution(patient))
+
+
+class Signed(BaseModel):
+    id: str
+    token: SecretStr
+
+
+async def test_an_event_may_hold_a_secret(shop):
+    @durable_execution
+    @idempotent(persistence_store=shop.store, config=IdempotencyConfig(event_key_jmespath="id"))
+    async def checkout(order: Signed, ctx) -> int:
+        return len(order.token.get_secret_value())
+
+    execution = await LocalRunner(checkout).run({"id": "order-7", "token": "hunter2"})
+
+    assert (execution.result, shop.statuses()) == (7, ["COMPLETED"])

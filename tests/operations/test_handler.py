@@ -175,3 +175,14 @@ async def test_the_context_describes_the_execution_and_the_invocation():
     first, second = (invocation["RequestId"] for invocation in details(execution, "InvocationCompleted"))
     assert seen == [(execution.arn, first, False), (execution.arn, second, True)]
     assert execution.result is False
+
+
+async def test_the_runner_reads_what_a_wrapper_returned_in_place_of_the_declared_type():
+    async def total(event, ctx) -> int:
+        return 7
+
+    @functools.wraps(total)
+    async def enveloped(event, ctx):
+        return {"body": await total(event, ctx)}
+
+    assert (await LocalRunner(durable_execution(enveloped)).run()).result == {"body": 7}

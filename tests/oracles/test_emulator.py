@@ -9,6 +9,8 @@ from durable_execution.runtime.termination import InvocationRetry
 from durable_execution.testing import LocalRunner
 from tests.oracles.cases import ANSWER, CASES, TARGETS, VARIABLES, Failure
 
+GIVEN_UP = "Attempt 1 of the step {!r} failed with {}. It is not retried."
+
 
 def events(run, **match):
     return [event["EventType"] for event in run.history if match.items() <= event.items()]
@@ -71,7 +73,7 @@ async def test_our_service_records_the_same_history(run_of, name, monkeypatch):
     ("name", "effects"),
     [
         ("replay_logging", ["before the wait", "step executed", "after the wait"]),
-        ("replayed_error", ["step executed"]),
+        ("replayed_error", ["step executed", GIVEN_UP.format("reserve", "OutOfStockError")]),
         ("skipped_child", ["entered"]),
         ("condition", ["check 1", "check 2", "check 3"]),
         ("conditions_in_sequence", ["check 1", "check 2", "check 1", "check 2"]),
@@ -158,7 +160,8 @@ def test_a_large_child_is_rebuilt_from_its_stored_steps(run_of):
 def test_an_interrupted_at_most_once_step_fails_without_running(run_of):
     run = run_of("at_most_once_interrupted")
 
-    assert (events(run, Name="note"), run.logs) == (["StepStarted", "StepFailed"], [])
+    assert events(run, Name="note") == ["StepStarted", "StepFailed"]
+    assert run.logs == [GIVEN_UP.format("note", "StepInterruptedError")]
 
 
 def test_a_condition_backs_off_and_carries_its_state(run_of):

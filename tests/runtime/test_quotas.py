@@ -6,6 +6,7 @@ import pytest
 
 from durable_execution import Retry, durable_execution
 from durable_execution.runtime import quotas
+from durable_execution.runtime.failure_log import is_failure_line
 from durable_execution.testing import LocalRunner
 from tests.runtime.support import echo, run
 
@@ -14,6 +15,7 @@ from tests.runtime.support import echo, run
 def warnings(monkeypatch):
     records, handler = [], logging.Handler(logging.WARNING)
     handler.emit = records.append
+    handler.addFilter(lambda record: not is_failure_line(record))
     monkeypatch.setattr(logging.getLogger("durable_execution"), "handlers", [handler])
     return records
 

@@ -1,5 +1,7 @@
+import gc
 import sys
 import threading
+import warnings
 
 import pytest
 
@@ -21,6 +23,9 @@ def no_stray_exception(monkeypatch):
 @pytest.fixture
 def eager_switching():
     """By default a thread runs for 5 ms on end, which hides most races."""
+    # An earlier test's garbage would be finalized on a body's thread, in the way of its interrupt.
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     yield

@@ -55,9 +55,10 @@ $(FLOORS)/.ready: pyproject.toml
 	touch $@
 
 # urllib3 1.26 leaves a dropped pool's sockets to the garbage collector, which warns of them.
+# The test left out drives `serve` through a bare boto3 client, with calls that the oldest boto3 lacks.
 floors: $(FLOORS)/.ready
 	$(FLOORS)/bin/python -m pytest -q -n 2 -W ignore::ResourceWarning -W ignore::pytest.PytestUnraisableExceptionWarning \
-		$(addprefix tests/,$(FLOOR_TESTS)) $(ARGS)
+		-k 'not test_a_database_is_resumed_by_serve' $(addprefix tests/,$(FLOOR_TESTS)) $(ARGS)
 
 FLOOR_TESTS := protocol compatibility runtime/test_over_http.py runtime/test_bad_connections.py client/test_client.py \
 	operations/test_values_and_errors.py integrations/test_opentelemetry.py \

@@ -21,6 +21,7 @@ from .operations.arguments import (
     check_serializer,
     external_serializer,
     listed,
+    name_for,
     result_codec,
     retry_policy,
 )
@@ -225,7 +226,7 @@ class DurableContext:
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
         child = ChildContext(
-            self._call(call, _name(name, body), token, key, fingerprint(body, args), args),
+            self._call(call, name_for(name, body), token, key, fingerprint(body, args), args),
             "RunInChildContext",
             _with_context(body, args),
             self._codec(body, result_type, serializer),
@@ -333,7 +334,7 @@ class DurableContext:
         call = "ctx.wait_for_callback()"
         blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
         answer = wait_for_callback(
-            self._call(call, _name(name, submitter), token, key, fingerprint(submitter, args), args),
+            self._call(call, name_for(name, submitter), token, key, fingerprint(submitter, args), args),
             Body(submitter, blocking, protected=True),
             args,
             answer_codec(result_type, serializer),
@@ -370,7 +371,7 @@ class DurableContext:
             check_policy(policy, "poll=", ("state", "attempt"))
         given = args if initial_state is None else (initial_state, *args)
         condition = Condition(
-            self._call(call, _name(name, check), token, key, fingerprint(check, given), given),
+            self._call(call, name_for(name, check), token, key, fingerprint(check, given), given),
             Body(check, blocking),
             args,
             self._codec(check, result_type, serializer),
@@ -517,7 +518,7 @@ class DurableContext:
             jobs.append(Job(label, _with_context(body, (item,)), codec))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         given = map_fingerprint(items)
-        batch = Batch(self._call(call, _name(name, body), token, key, given), "Map", jobs, rules, whole)
+        batch = Batch(self._call(call, name_for(name, body), token, key, given), "Map", jobs, rules, whole)
         return self._invocation.hand_out(call, batch.result())
 
     def saga(self) -> Saga:
@@ -559,10 +560,6 @@ class DurableContext:
 
     def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
         return result_codec(body, result_type, serializer, self._invocation.options.serializer)
-
-
-def _name(given: str | None, body: Callable[..., Any]) -> str | None:
-    return body_name(body) if given is None else given
 
 
 def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBody:

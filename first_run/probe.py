@@ -68,8 +68,7 @@ class Probe:
         if not reply.get("CheckpointToken"):
             raise Broken("A checkpoint of a running execution was answered with no token")
         self.token = reply["CheckpointToken"]
-        page = reply.get("NewExecutionState") or {}
-        listed = [*(page.get("Operations") or ()), *self._pages(page.get("NextMarker"))]
+        listed = self._listed(reply.get("NewExecutionState") or {})
         self.records |= _by_id(listed)
         return listed
 
@@ -119,8 +118,7 @@ class Probe:
         self.client().send_durable_execution_callback_success(CallbackId=callback_id, Result=result.encode())
 
     def state(self) -> dict[str, Record]:
-        page = _retrying(lambda: self._transport.get_state(self.arn, self.token, ""))
-        return _by_id([*(page.get("Operations") or ()), *self._pages(page.get("NextMarker"))])
+        return _by_id(self._read_from(""))
 
     def history(self, until: str) -> list[Json]:
         """The events, once they include one of the type `until`. Reads lag behind writes."""
@@ -138,9 +136,12 @@ class Probe:
         raise Unchecked(f"History showed no {until} event in {PATIENCE_SECONDS} s")
 
     def _pages(self, marker: str | None) -> list[Json]:
-        if not marker:
-            return []
-        page = _retrying(lambda: self._transport.get_state(self.arn, self.token, marker))
+        return self._read_from(marker) if marker else []
+
+    def _read_from(self, marker: str) -> list[Json]:
+        return self._listed(_retrying(lambda: self._transport.get_state(self.arn, self.token, marker)))
+
+    def _listed(self, page: Json) -> list[Json]:
         return [*(page.get("Operations") or ()), *self._pages(page.get("NextMarker"))]
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from durable_execution.client.info import OPEN_STATUSES
+
 from .findings import Finding, Verdict
 
 EXECUTION_SECONDS = 180
@@ -17,7 +19,6 @@ AT_ONCE = 6
 
 _POLL_SECONDS = 0.05
 """Between any two reads, which keeps under Lambda's 30 a second."""
-_OPEN = ("RUNNING", "PAUSING", "PAUSED")
 
 
 def run_checks(
@@ -42,7 +43,7 @@ def run_checks(
 
 def stop_open_executions(client: Any, function: str) -> None:
     """As far as it can. Those that it misses end at their timeout."""
-    for status in _OPEN:  # Lambda takes one at a time
+    for status in OPEN_STATUSES:  # Lambda takes one at a time
         with suppress(BotoCoreError, ClientError):
             listing = client.list_durable_executions_by_function(FunctionName=function, Statuses=[status])
             for execution in listing.get("DurableExecutions", ()):
@@ -70,7 +71,7 @@ def _read(client: Any, arn: str) -> Finding | str:
         if status not in (404, 429) and status < 500:  # a read just after the start can get 404
             raise
         return str(error)
-    if execution["Status"] in _OPEN:
+    if execution["Status"] in OPEN_STATUSES:
         return f"the execution is {execution['Status']}"
     with suppress(KeyError, TypeError, ValueError):
         found = json.loads(execution["Result"])

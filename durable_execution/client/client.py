@@ -12,6 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from ..durations import Duration, to_seconds
 from ..protocol.boto import check_client
+from ..protocol.qualifiers import is_alias
 from ..protocol.records import CANCEL_REQUEST
 from ..serialization import UNDECLARED, external_codec
 from . import arguments, listing
@@ -275,7 +276,7 @@ class DurableClient:
         `TimeoutError` or a Ctrl-C. If the job does not complete, this raises `BulkStopError`.
         """
         function, version = arguments.function_and_qualifier(function)
-        if version is not None and listing.is_alias(version):
+        if version is not None and is_alias(version):
             raise ArgumentError(
                 f"Executions cannot be stopped by an alias, such as {version}. "
                 f"Name a version, as in {function}:7, or only {function} for all its versions."

@@ -18,6 +18,16 @@ HISTORY_BYTES = 256 * MB
 """An execution stores at most 100 MB, which JSON escapes and the events' own fields make larger."""
 OPERATION_KINDS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
 """The type of an operation's event begins with one of these."""
+RECORD_LABELS = {
+    "Cancel": "token",
+    "Order": "late arrival",
+    "Arguments": "changed arguments",
+    "Reading": "validated value",
+    "Resume": "wait for a new invocation",
+}
+"""What timelines call the SDK's own records."""
+RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
+"""How timelines end those that are a step which starts and succeeds at once."""
 ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 
 _DEPTH = 8

@@ -8,12 +8,9 @@ from itertools import groupby
 from typing import Any
 
 from ..protocol.limits import PAGE_ITEMS
+from ..protocol.qualifiers import is_alias, version_of
 from .calls import Calls
 from .info import OPEN_STATUSES, ExecutionInfo, execution_info
-
-
-def is_alias(qualifier: str) -> bool:
-    return not qualifier.isdigit() and not qualifier.startswith("$")
 
 
 def executions(
@@ -49,7 +46,7 @@ def executions(
     listings = [listing(version, status) for version in asked_versions for status in asked_statuses]
     merged = heapq.merge(*listings, key=lambda info: info.started_at, reverse=not oldest_first)
     for info in _once_each(merged) if len(listings) > 1 else merged:
-        if (not statuses or info.status in statuses) and (not versions or _version_of(info.arn) in versions):
+        if (not statuses or info.status in statuses) and (not versions or version_of(info.arn) in versions):
             yield info
 
 
@@ -62,10 +59,6 @@ def _versions(calls: Calls, function: str, qualifier: str | None) -> list[str]:
         calls.require(alias, "FunctionVersion"),
         *alias.get("RoutingConfig", {}).get("AdditionalVersionWeights", ()),
     ]
-
-
-def _version_of(arn: str) -> str:
-    return arn.partition("/")[0].rpartition(":")[2]
 
 
 def _once_each(infos: Iterator[ExecutionInfo]) -> Iterator[ExecutionInfo]:

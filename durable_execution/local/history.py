@@ -6,6 +6,7 @@ from durable_execution.local import names
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import ErrorObject, Event, Json, Operation, copy_error
 from durable_execution.local.wire import identity, present, seconds
+from durable_execution.protocol.qualifiers import version_of
 
 
 def summary(execution: Execution) -> Json:
@@ -29,7 +30,7 @@ def describe(execution: Execution, with_data: bool = True) -> Json:
     }
     return present(
         **summary(execution),
-        Version=names.version_of(execution.arn),
+        Version=version_of(execution.arn),
         ExpectedExecutionTimeoutTimestamp=None if execution.closed else seconds(execution.deadline),
         DurableConfig={"ExecutionTimeout": execution.timeout, "RetentionPeriodInDays": execution.retention_days},
         ExecutionDataIncluded=with_data,
@@ -91,7 +92,7 @@ def _operation_details(event_type: str, operation: Operation, execution: Executi
                 FunctionName=options["FunctionName"],
                 TenantId=options.get("TenantId"),
                 Input=_wrap(operation.input),
-                ExecutedVersion=names.version_of(child or names.function_arn(options["FunctionName"], "FunctionName")),
+                ExecutedVersion=version_of(child or names.function_arn(options["FunctionName"], "FunctionName")),
                 DurableExecutionArn=child,
             )
     details = {"Result": _wrap(operation.result)} if "Succeeded" in event_type else {"Error": _wrap(operation.error)}

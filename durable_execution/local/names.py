@@ -10,6 +10,7 @@ import uuid
 from typing import Any
 
 from durable_execution.local.refusals import invalid, outside_model
+from durable_execution.protocol.qualifiers import is_alias
 
 REGION = "us-east-1"
 ACCOUNT = "123456789012"
@@ -50,10 +51,6 @@ def function_arn(function: Any, what: str) -> str:
     return f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name.replace('.', '-')}:{version}"
 
 
-def is_alias(qualifier: str) -> bool:
-    return not qualifier.isdigit() and not qualifier.startswith("$")
-
-
 def check_execution_arn(arn: str) -> str:
     if len(arn) > 1024 or not _EXECUTION.fullmatch(arn):
         raise outside_model(f"DurableExecutionArn must be an execution's ARN, not {reprlib.repr(arn)}.")
@@ -63,11 +60,6 @@ def check_execution_arn(arn: str) -> str:
 def check_callback_id(given: str) -> None:
     if not _CALLBACK_ID.fullmatch(given):
         raise invalid(f"Invalid callback id {reprlib.repr(given)}. Send the id as the workflow gave it out.")
-
-
-def version_of(arn: str) -> str:
-    """The function version in a function's or an execution's ARN."""
-    return arn.rpartition(":")[2].partition("/")[0]
 
 
 # The rest derive from the execution's ARN, so that a seeded test repeats exactly.

@@ -59,6 +59,10 @@ def body_name(body: Callable[..., Any]) -> str | None:
     return None if name == "<lambda>" else name
 
 
+def name_for(given: str | None, body: Callable[..., Any]) -> str | None:
+    return body_name(body) if given is None else given
+
+
 def check_common(name: str | None, token: CancellationToken | None, key: str | None = None) -> None:
     if name is not None and not isinstance(name, str):
         raise TypeError(f"name= must be text, not {type(name).__name__}. Pass str(name).")

@@ -119,7 +119,7 @@ class _Speller:
             return value.isoformat()
         if cls is timedelta or (cls.__module__.partition(".")[0] in _BY_TEXT and _is_value(value)):
             return str(value)
-        if records.is_model(cls) or records.is_dataclass(cls):
+        if records.is_record(cls):
             return self._record(value)
         return _UNKNOWN
 

@@ -18,7 +18,7 @@ from ..runtime.scope import digest
 from ..serialization import Codec
 from ..serialization.codecs import adapter_of
 from ..serialization.faults import clip, safe_str
-from ..serialization.json_text import dump
+from ..serialization.json_text import TAG, dump
 from .outcomes import is_oversized
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Reading:
             value = self._codec.decode(text)
         except SerializationError as error:
             if adapter.may_vary(text, is_valid=False):  # workflow code may catch it, and go another way
-                self._keep(dump({"$t": "invalid", "v": str(error)}))
+                self._keep(dump({TAG: "invalid", "v": str(error)}))
                 raise error from None
             raise
         if not adapter.may_vary(text, is_valid=True):

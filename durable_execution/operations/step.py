@@ -22,7 +22,7 @@ from ..runtime.log import ExecutionLogger
 from ..runtime.operation import Call, Operation
 from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
-from .arguments import body_name, check_body, check_common, result_codec, retry_policy
+from .arguments import check_body, check_common, name_for, result_codec, retry_policy
 from .fingerprints import fingerprint
 from .outcomes import error_object, is_oversized, oversized_error, rebuilt_error, round_trip
 from .stored import StoredOperation
@@ -230,7 +230,7 @@ def plan_step(
         function, blocking, None if timeout is None else to_seconds(timeout, "timeout="), interrupt, at_most_once
     )
     codec = result_codec(function, result_type, serializer, invocation.options.serializer)
-    label, policy = body_name(function) if name is None else name, retry_policy(retry)
+    label, policy = name_for(name, function), retry_policy(retry)
     given = fingerprint(function, args, callers_depth=2)
     return lambda scope: Step(
         Call(scope, label, token, key, given, args), body, args, codec, policy, at_most_once, undoes=undoes

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import DurableError
 from ..protocol.limits import EXECUTION_OPERATIONS
-from .callers import calling_place
+from .callers import ASYNCIO_FOLDER, OUR_FOLDER, calling_place
 
 if TYPE_CHECKING:
     from .invocation import Invocation
     from .operation import Operation
     from .scope import Scope
 
-LIBRARIES = (os.path.dirname(asyncio.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+LIBRARIES = (ASYNCIO_FOLDER, OUR_FOLDER)
 _SHOWN = 5
 _CALLS_AFTER_STOP = 100
-_RUNTIME = tuple(LIBRARIES[1] + part + os.sep for part in ("runtime", "operations"))
+_RUNTIME = tuple(OUR_FOLDER + part + os.sep for part in ("runtime", "operations"))
 
 
 class DeadlockError(DurableError):

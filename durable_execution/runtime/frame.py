@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from .block import Block
-from .scope import SCOPE, Position, Scope
-from .tasks import WorkflowTask
+from .scope import Position, Scope
+from .tasks import WorkflowTask, context_for
 
 if TYPE_CHECKING:
     from .invocation import Invocation
@@ -70,8 +69,8 @@ class Frame:
         done: Callable[[asyncio.Task[Any]], None],
     ) -> None:
         self.path, self.origin = path, origin
-        scope, context = Scope(self, path, token, origin), copy_context()
-        context.run(SCOPE.set, scope)
+        scope = Scope(self, path, token, origin)
+        context = context_for(scope)
         self.task = WorkflowTask(body, scope, loop=self.invocation.loop, context=context)
         self.task.add_done_callback(done, context=context)
 

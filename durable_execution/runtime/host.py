@@ -25,6 +25,10 @@ HOST_ATTRIBUTE = "_durable_execution_host"
 """The local runner hands its host over on the Lambda context, which passes through any middleware."""
 
 
+def emit_warning(warning: DeterminismWarning) -> None:
+    warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
+
+
 class Host:
     """Real time and real calls. The local runner substitutes its own."""
 
@@ -65,7 +69,7 @@ class Host:
     def warn(self, warning: DeterminismWarning) -> None:
         """Reports what the runtime has noticed, and logged already. It must not raise into workflow code."""
         with contextlib.suppress(DeterminismWarning):  # as under `-W error`
-            warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
+            emit_warning(warning)
 
     def has_a_spy(self, args: Sequence[Any]) -> bool:
         """Whether one of a call's arguments is a test's record of what ran, which is bound to differ on replay."""

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from types import FrameType
 from typing import Any
 
-from .callers import package_of
-
-_ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from .callers import ASYNCIO_FOLDER, OUR_FOLDER, package_of
 
 
 def package_label(caller: FrameType | None, handlers_package: str) -> str:
@@ -29,9 +25,9 @@ def task_label(coroutine: Any, package: str) -> str:
     code = getattr(coroutine, "cr_code", None) or getattr(coroutine, "gi_code", None)
     if code is None:  # such as a generator's next step
         return f"{name}@{package}"
-    if code.co_filename.startswith(_OURS):
+    if code.co_filename.startswith(OUR_FOLDER):
         return f"durable@{package}"
-    if code.co_filename.startswith(_ASYNCIO):
+    if code.co_filename.startswith(ASYNCIO_FOLDER):
         is_public = not any(part.startswith(("_", "<")) for part in name.split("."))
         return f"asyncio{f'.{name}' * is_public}@{package}"
     return name

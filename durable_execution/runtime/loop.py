@@ -18,7 +18,7 @@ from .finalizers import Collectable
 from .generators import Generators
 from .host import Host
 from .scope import SCOPE, Scope
-from .tasks import ForeignTasks, WorkflowTask, create_workflow_task
+from .tasks import ForeignTasks, WorkflowTask, context_for, create_workflow_task
 from .workflow_threads import ThreadJob
 
 SPIN_LIMIT = 1_000_000
@@ -113,7 +113,7 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
 
     def start(self, coroutine: Coroutine[Any, Any, None], context: Context | None = None) -> asyncio.Task[None]:
         """A task that `asyncio.all_tasks()` leaves out, so that code which tidies up neither cancels nor awaits it."""
-        task = _OwnTask(coroutine, loop=self, context=self._outside.copy() if context is None else context)
+        task = _OwnTask(coroutine, loop=self, context=self.outside_context() if context is None else context)
         asyncio._unregister_task(task)
         return task
 
@@ -271,8 +271,7 @@ class WorkflowLoop(asyncio.SelectorEventLoop, Collectable):
         scope = self._running_scope()
         if scope is not None and not find_caller()[1]:
             if context is None:
-                context = copy_context()
-                context.run(SCOPE.set, scope.acting().aside(getattr(callback, "__name__", "")))
+                context = context_for(scope.acting().aside(getattr(callback, "__name__", "")))
             return self.call_soon(callback, *args, context=context)
         if context is None and SCOPE.get() is not None and (scope is not None or self.collecting):
             context = self.outside_copy()

@@ -12,9 +12,8 @@ from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 from durable_execution.errors import StepError
 from durable_execution.serialization import hidden, patches, plain, records, schemas, tagged
 from durable_execution.serialization.faults import Fault, clip, safe_str, v1_fault
-from durable_execution.serialization.json_text import dump, parse
+from durable_execution.serialization.json_text import TAG, dump, parse
 from durable_execution.serialization.shapes import mismatch
-from durable_execution.serialization.tagged import TAG
 
 _LISTED_ERRORS = 10
 # How much of the user's code a reading needs. More than none is only for a class that nothing else can make.
@@ -27,7 +26,7 @@ class Adapter:
     """Raises at construction if pydantic cannot handle the type."""
 
     def __init__(self, declared: Any) -> None:
-        self._class = declared if isinstance(declared, type) and _is_record(declared) else None
+        self._class = declared if isinstance(declared, type) and records.is_record(declared) else None
         self._schema = schemas.rewrite(_schema(declared), _adapt)
         self._validator = SchemaValidator(self._schema)
         self._serializer = SchemaSerializer(self._schema)
@@ -257,15 +256,11 @@ def model_adapter(cls: type) -> Adapter:
     return Adapter(cls)
 
 
-def _is_record(cls: type) -> bool:
-    return records.is_model(cls) or records.is_dataclass(cls)
-
-
 def _marked(value: Any) -> str:
     """The typed encoding, with at least one tag, by which `read_stored` tells it from pydantic's JSON."""
     tree = tagged.tag(value, 0, None)
     text = dump(tree)
-    return text if tagged.MARK in text else dump({tagged.TAG: "value", "v": tree})
+    return text if tagged.MARK in text else dump({TAG: "value", "v": tree})
 
 
 def _schema(declared: Any) -> Any:

@@ -9,18 +9,16 @@ from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
-from durable_execution.errors import StepError
 from durable_execution.serialization.classes import is_stand_in, remember
 from durable_execution.serialization.error_gaps import NotStored
-from durable_execution.serialization.faults import Fault, clip, safe_repr
+from durable_execution.serialization.faults import Fault, args_of, clip, error_name, safe_repr
 from durable_execution.serialization.http_objects import Writer
 from durable_execution.serialization.http_secrets import Redactor, library_of
-from durable_execution.serialization.json_text import dump
+from durable_execution.serialization.json_text import TAG, dump
 from durable_execution.serialization.records import is_validation_error
 from durable_execution.serialization.repeats import bounded_str, refuse_repeats
 
 TRACEBACK_NOTE = "Original traceback (most recent call last):\n"
-TAG = "$t"
 GAP = "lost"
 """The tag of an argument, a field or a field's entry that was not stored."""
 HTTP = "http"
@@ -93,7 +91,7 @@ class Capture:
             parts["args"] = [self._text(error.message)]
             parts["exceptions"] = self._members(error, depth, lost)
         else:
-            parts["args"] = [self._argument(arg, depth) for arg in vars(BaseException)["args"].__get__(error)]
+            parts["args"] = [self._argument(arg, depth) for arg in args_of(error)]
         if is_validation_error(type(error)):
             parts["validation"] = self._validation(error, depth)
         if error.__cause__ is not None and self._has_room_for(error.__cause__):
@@ -112,9 +110,8 @@ class Capture:
         self._related -= 1
         self._open.append(error)
         try:
-            stands_for = error.error_type if type(error) is StepError else None
             outline = {
-                "class": stands_for or type(error).__name__,
+                "class": error_name(error),
                 "message": clip(self._text(bounded_str(error)), _CONTEXT_CHARACTERS),
                 "cause": self._outline(error.__cause__, frames),
                 "context": self._outline(_context_of(error), frames),

@@ -9,11 +9,12 @@ from typing import Any
 
 from durable_execution.errors import StepError
 from durable_execution.serialization import botocore_errors, http_objects
-from durable_execution.serialization.classes import find_class, name_of, named, stand_in
-from durable_execution.serialization.error_capture import GAP, HTTP, TAG, TRACEBACK_NOTE, slots_of
+from durable_execution.serialization.classes import descendants, find_class, name_of, named, stand_in
+from durable_execution.serialization.error_capture import GAP, HTTP, TRACEBACK_NOTE, slots_of
 from durable_execution.serialization.error_gaps import NotStored, guards
 from durable_execution.serialization.error_trace import bare_name
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str
+from durable_execution.serialization.json_text import TAG
 from durable_execution.serialization.records import is_validation_error
 
 Untag = Callable[[Any, int], Any]
@@ -121,10 +122,9 @@ def _first_that_builds(parts: _Parts) -> Exception:
 
 def _namesake_below(base: type[Any], bases: list[str]) -> type[Any]:
     """The subclass that goes by the name of `base` and has the most of the recorded bases."""
-    family = [base]
-    for cls in family:
-        family += type.__subclasses__(cls)
-    fitting = [cls for cls in named(name_of(base), family) if all(_is_among(b, bases) for b in cls.__mro__[1:])]
+    fitting = [
+        cls for cls in named(name_of(base), descendants(base)) if all(_is_among(b, bases) for b in cls.__mro__[1:])
+    ]
     return max(reversed(fitting), key=lambda cls: len(cls.__mro__), default=base)
 
 

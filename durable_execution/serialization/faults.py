@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from durable_execution.errors import StepError
+
 # Fixed, so that what can be stored does not depend on how deep the caller's stack happens to be.
 MAX_DEPTH = 100
 _PATH_PARTS = 8
@@ -65,3 +69,15 @@ def safe_repr(value: object) -> str:
         return str.__str__(repr(value))
     except Exception:
         return f"<unprintable {type(value).__name__}>"
+
+
+def args_of(error: BaseException) -> tuple[Any, ...]:
+    """Its real arguments, even if its class has made `args` something else."""
+    args: tuple[Any, ...] = vars(BaseException)["args"].__get__(error)
+    return args
+
+
+def error_name(error: BaseException) -> str:
+    """The name of its class, or of the class that a `StepError` stands for."""
+    stands_for = error.error_type if type(error) is StepError else None
+    return stands_for or type(error).__name__

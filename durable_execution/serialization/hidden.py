@@ -193,7 +193,7 @@ def _scratch(value: Any, copies: dict[int, Any]) -> Any:
     cls = type(value)
     if id(value) in copies:
         return copies[id(value)]
-    if records.is_model(cls) or records.is_dataclass(cls):
+    if records.is_record(cls):
         twin = copies[id(value)] = object.__new__(cls)
         _fill_slots(twin, {name: _scratch(item, copies) for name, item in _slots(value).items()})
         return twin

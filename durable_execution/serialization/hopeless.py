@@ -28,7 +28,7 @@ def fault_in(declared: Any, seen: frozenset[Any] = frozenset()) -> Fault | None:
         return Fault(f"{origin.__name__} has no stored form", "Collect it into a list, and declare that.")
     if not isinstance(origin, type) or origin in seen:
         return None
-    if records.is_model(origin) or records.is_dataclass(origin) or hasattr(origin, "__required_keys__"):
+    if records.is_record(origin) or hasattr(origin, "__required_keys__"):
         for name, annotation in _required_fields(origin).items():
             if fault := fault_in(annotation, seen | {origin}):
                 fault.at_field(name)
@@ -73,8 +73,7 @@ def _has_no_form(cls: type) -> bool:
     return not any(
         issubclass(each, (Enum, BaseException))
         or (each.__module__, each.__qualname__) in scalars.WRITERS
-        or records.is_model(each)
-        or records.is_dataclass(each)
+        or records.is_record(each)
         or records.is_namedtuple(each)
         for each in descendants(cls)
     )

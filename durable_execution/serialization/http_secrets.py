@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from durable_execution.serialization.faults import args_of
+
 REDACTED = "REDACTED"
 
 _LIBRARIES = frozenset(
@@ -112,7 +114,7 @@ def _parts(error: BaseException) -> Iterator[Any]:
     for current in queue:
         yield current
         members = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
-        held = (*vars(BaseException)["args"].__get__(current), *vars(current).values())
+        held = (*args_of(current), *vars(current).values())
         for part in (current.__cause__, current.__context__, *held, *members):
             if not issubclass(type(part), BaseException):
                 yield part

@@ -8,6 +8,9 @@ from typing import Any, NoReturn
 
 from durable_execution.serialization.faults import Fault
 
+TAG = "$t"
+"""The key that marks a JSON object as one of this package's stored forms."""
+
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")

@@ -33,7 +33,7 @@ class Comparison:
                 return self._items(value, copy, depth + 1)
             if _is_like(value, copy) and _has_keys_of(value, copy):
                 return self._entries(value, copy, depth + 1)
-        is_record = records.is_model(cls) or records.is_dataclass(cls)
+        is_record = records.is_record(cls)
         if is_record and records.same_class(cls, type(copy)) and _fields(copy).keys() <= _fields(value).keys():
             with hidden.writing(value):
                 return self._record(value, copy, depth + 1)
@@ -123,7 +123,7 @@ def apply(value: Any, patch: Patch, losses: list[tuple[Any, list[str]]]) -> Any:
             key = tagged.untag(stored_key, 0)
             value[key] = apply(value.get(key, _ABSENT), inner, losses)
         return value
-    if records.is_model(type(value)) or records.is_dataclass(type(value)):
+    if records.is_record(type(value)):
         _apply_to_record(value, patch, losses)
     elif "fields" in patch:
         raise Fault("a part of it is no longer declared as a model or a dataclass")

@@ -7,9 +7,8 @@ from enum import Enum
 from math import isfinite
 from typing import Any
 
-from durable_execution.errors import StepError
 from durable_execution.serialization import records, scalars
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_str, too_deep, v1_fault
+from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, error_name, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import dump
 from durable_execution.serialization.repeats import bounded_str
 
@@ -19,8 +18,7 @@ def write(value: Any) -> str:
 
 
 def summarize(error: BaseException) -> dict[str, str]:
-    stands_for = error.error_type if type(error) is StepError else None
-    return {"type": stands_for or type(error).__name__, "message": bounded_str(error)}
+    return {"type": error_name(error), "message": bounded_str(error)}
 
 
 def _plain(value: Any, depth: int) -> Any:

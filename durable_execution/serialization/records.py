@@ -40,6 +40,10 @@ def is_dataclass(cls: type) -> bool:
     return _defines(cls, "__dataclass_fields__")
 
 
+def is_record(cls: type) -> bool:
+    return is_model(cls) or is_dataclass(cls)
+
+
 def is_namedtuple(cls: type) -> bool:
     return issubclass(cls, tuple) and _defines(cls, "_fields")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from durable_execution.serialization import records
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str, too_deep
+from durable_execution.serialization.faults import MAX_DEPTH, Fault, args_of, safe_str, too_deep
 
 _LIMIT_MB = 100
 _LIMIT = _LIMIT_MB * 1024 * 1024
@@ -40,7 +40,7 @@ def bounded_str(value: Any) -> str:
     if isinstance(value, BaseExceptionGroup) or not _is_vast(value):  # a group's text leaves out its members
         return safe_str(value)
     if isinstance(value, BaseException):
-        shown = Exception(*(_placeholder(arg) if _is_vast(arg) else arg for arg in _args(value)))
+        shown = Exception(*(_placeholder(arg) if _is_vast(arg) else arg for arg in args_of(value)))
         if shown.args and not _is_vast(shown):
             return safe_str(shown)
     return _placeholder(value)
@@ -55,11 +55,6 @@ def _is_vast(value: Any) -> bool:
     with suppress(Exception):  # a value's own code can fail in any way
         walk.size(value, 0)
     return walk.repeated > _LIMIT
-
-
-def _args(error: BaseException) -> tuple[Any, ...]:
-    args: tuple[Any, ...] = vars(BaseException)["args"].__get__(error)
-    return args
 
 
 class _Walk:
@@ -119,7 +114,7 @@ class _Walk:
         if self._in_error:  # how many others an exception leads to is bounded as it is recorded
             return 0
         self._in_error, kept = True, 0
-        for part in (*_args(error), *vars(error).values()):
+        for part in (*args_of(error), *vars(error).values()):
             before, too_deep = self.repeated, self.too_deep
             size = self.size(part, depth)
             self.too_deep = too_deep
@@ -138,7 +133,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if issubclass(cls, BaseException):
         if records.is_validation_error(cls):  # its text shows the inputs
             return [line["input"] for line in value.errors(include_url=False)]
-        return _args(value)
+        return args_of(value)
     if records.is_model(cls):
         return records.model_state(value).values()
     if hasattr(cls, "__dataclass_fields__") and records.is_dataclass(cls):  # the first test is the quicker

@@ -13,13 +13,12 @@ from durable_execution.serialization.classes import find_class, remember
 from durable_execution.serialization.error_capture import Capture
 from durable_execution.serialization.error_rebuild import rebuild
 from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_repr, safe_str, too_deep, v1_fault
-from durable_execution.serialization.json_text import dump, has_surrogate, parse
+from durable_execution.serialization.json_text import TAG, dump, has_surrogate, parse
 from durable_execution.serialization.masking import SECRET_FIX, is_secret
 
 if TYPE_CHECKING:
     from durable_execution.serialization.adapters import Adapter
 
-TAG = "$t"
 MARK = '"$t":'
 """Text without this holds no tag."""
 

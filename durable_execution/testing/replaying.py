@@ -23,9 +23,10 @@ from ..protocol.records import OUTCOMES, to_ms
 from ..runtime.callers import Place, callback_frames
 from ..runtime.claims import BOOKKEEPING, is_new_work
 from ..runtime.diagnosis import LIBRARIES
+from ..runtime.host import emit_warning
 from ..runtime.invocation import Invocation
 from ..runtime.operation import Operation, describe
-from .guard.collector import Collector, emit_warning
+from .guard.collector import Collector
 from .guard.host import GuardedHost
 from .handlers import Handler, require_durable
 from .sandbox import Json, LambdaContext

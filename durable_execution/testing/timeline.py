@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..client.history import ENDINGS
+from ..client.history import ENDINGS, RECORD_LABELS, RECORD_STATES
 from ..terminal import safe_text
 
 Json = Mapping[str, Any]
@@ -17,14 +17,8 @@ _SUBTYPES = {
     "WaitForCallback": "wait for callback",
     "WaitForCondition": "wait for condition",
     "Timer": "timer",
-    "Cancel": "token",
-    "Order": "late arrival",
-    "Arguments": "changed arguments",
-    "Reading": "validated value",
-    "Resume": "wait for a new invocation",
+    **RECORD_LABELS,
 }
-_NOTES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
-"""The SDK's own records. Each is a step that starts and succeeds at once, and gets one line."""
 
 
 def timeline(events: Iterable[Json]) -> list[str]:
@@ -78,11 +72,9 @@ class Narrator:
 
     def _tell_operation(self, event: Json, kind: str, verb: str, details: Json) -> Iterator[str]:
         operation = self._operation(event, kind)
-        if kind == "Step" and event.get("SubType") in _NOTES:
+        if kind == "Step" and (state := RECORD_STATES.get(event.get("SubType", ""))):  # gets only one line
             if verb == "Succeeded":
-                yield operation.says(
-                    _NOTES[event["SubType"]] + ("" if _NOTES[event["SubType"]] == "noted" else _data(details))
-                )
+                yield operation.says(state if state == "noted" else state + _data(details))
             return
         retry = details.get("RetryDetails") or {}
         delay = retry.get("NextAttemptDelaySeconds")

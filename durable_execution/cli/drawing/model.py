@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...client.history import ENDINGS, Event
+from ...client.history import ENDINGS, RECORD_LABELS, RECORD_STATES, Event
 from ...client.state import Wire, operations_in
 from ...client.views import RecordedError, recorded_error
 from ...protocol.records import CANCEL_REQUEST
@@ -34,13 +34,8 @@ _KINDS = {
     "ChainedInvoke": "invoke",
     "MapIteration": "item",
     "ParallelBranch": "branch",
-    "Cancel": "token",
-    "Order": "late arrival",
-    "Arguments": "changed arguments",
-    "Reading": "validated value",
-    "Resume": "wait for a new invocation",
+    **RECORD_LABELS,
 }
-_RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
@@ -134,7 +129,7 @@ def drawing_of(events: Sequence[Event]) -> Drawing:
         if wire["Type"] != "STEP":
             _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
         else:
-            _add_attempts(row, own_events[wire["Id"]], record=wire.get("SubType") in _RECORD_STATES)
+            _add_attempts(row, own_events[wire["Id"]], record=wire.get("SubType") in RECORD_STATES)
     execution.facts["Id"] = root["Id"]
     return Drawing(execution, _invocations(events, execution), list(_depth_first(execution)))
 
@@ -210,8 +205,8 @@ def _operation(wire: Wire, events: list[Event]) -> Row:
         if subtype == CANCEL_REQUEST:  # failing the callback cancels too
             row.state, row.note = "received", _reason(row.error.message if row.error else row.result)
             row.error = None
-        elif row.state == "succeeded" and subtype in _RECORD_STATES:
-            row.state = _RECORD_STATES[subtype]
+        elif row.state == "succeeded" and subtype in RECORD_STATES:
+            row.state = RECORD_STATES[subtype]
             row.note = _reason(_object(row.result).get("reason"))
         elif subtype in ("Map", "Parallel"):
             row.note = _early_end(_object(row.result))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from durable_execution.local import names
 from durable_execution.local.refusals import invalid, not_found
 from durable_execution.local.serving.functions import PUBLISHED_VERSION, Function, unqualified_arn
+from durable_execution.protocol.qualifiers import version_of
 
 
 class Target(NamedTuple):
@@ -23,7 +24,7 @@ class Target(NamedTuple):
 
     @property
     def version(self) -> str:
-        return names.version_of(self.arn)
+        return version_of(self.arn)
 
     @property
     def durable(self) -> bool:

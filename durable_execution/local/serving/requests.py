@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 from aiohttp import web
 
-from durable_execution.local import names
 from durable_execution.local.records import Json
 from durable_execution.local.refusals import invalid, too_large
 from durable_execution.local.serving.catalog import Catalog
 from durable_execution.protocol import limits
+from durable_execution.protocol.qualifiers import is_alias
 from durable_execution.protocol.transport import ServiceError
 
 
@@ -52,7 +52,7 @@ def _text(body: bytes) -> str:
 def versions_asked(catalog: Catalog, request: web.Request) -> tuple[str, str | None]:
     """The function's unqualified ARN, and its version unless all are meant."""
     target = catalog.find(request.match_info["function"], request.query.get("Qualifier"))
-    if target.qualifier and names.is_alias(target.qualifier):
+    if target.qualifier and is_alias(target.qualifier):
         raise invalid(f"The Qualifier cannot be an alias, as {target.qualifier} is. Give a version, or none.")
     return target.arn.rpartition(":")[0], target.qualifier
 

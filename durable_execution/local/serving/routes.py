@@ -19,6 +19,7 @@ from durable_execution.local.serving.job_routes import JobRoutes
 from durable_execution.local.serving.logs import Logs
 from durable_execution.local.serving.requests import flag, max_items, moment, read_body, read_object, versions_asked
 from durable_execution.protocol import limits
+from durable_execution.protocol.qualifiers import is_alias
 from durable_execution.protocol.transport import ServiceError
 
 CHECKPOINT_BYTES = 20 * limits.MB
@@ -63,7 +64,7 @@ class Routes:
 
     async def _alias(self, request: web.Request) -> web.Response:
         alias = request.match_info["alias"]
-        if not names.is_alias(alias):
+        if not is_alias(alias):
             raise outside_model(f"Name must be an alias, not the version {alias[:200]}.")
         target = self._dispatcher.catalog.find(request.match_info["function"], alias)
         arn = target.arn.removesuffix(target.version) + alias

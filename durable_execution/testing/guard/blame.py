@@ -9,15 +9,11 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
-from ...runtime.callers import HANDLE_RUN, callback_frames, is_installed
+from ...runtime.callers import HANDLE_RUN, OUR_FOLDER, callback_frames, is_installed
 
 _PACKAGE = __name__.partition(".")[0]
 _ON_THE_WAY = frozenset({_PACKAGE, f"{_PACKAGE}.runtime", __package__})
-_NEVER_THE_USERS = (
-    "<frozen ",
-    os.path.dirname(os.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep,
-)
+_NEVER_THE_USERS = ("<frozen ", os.path.dirname(os.__file__) + os.sep, OUR_FOLDER)
 _EXCUSED = tuple(
     f"{module}." for module in ("logging", "importlib", "weakref", "platform", "uuid", f"{_PACKAGE}.serialization")
 )

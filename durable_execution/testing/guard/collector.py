@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections.abc import Callable
 
 from ...errors import DeterminismWarning
-
-
-def emit_warning(warning: DeterminismWarning) -> None:
-    warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
+from ...runtime.host import emit_warning
 
 
 class Collector:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import NonDeterminismError, OperationCanceledError
+from ..protocol.kinds import describe
 from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
 from .diagnosis import note_call_after_stop
 from .ids import NO_FINGERPRINT, Fingerprint
@@ -330,25 +331,3 @@ class Operation:
         if self.record is None and not self._announced:
             self._announced = True
             self.invocation.checkpointer.write_soon(self.update("START"))
-
-
-def describe(subtype: str | None, name: str | None) -> str:
-    kind = _KINDS.get(subtype or "", subtype or "operation")
-    return f"{kind} {name!r}" if name else f"unnamed {kind}"
-
-
-_KINDS = {
-    "Step": "step",
-    "Wait": "wait",
-    "Timer": "timer",
-    "Callback": "callback",
-    "CancelRequest": "cancel request",
-    "ChainedInvoke": "invoke",
-    "RunInChildContext": "child context",
-    "WaitForCallback": "wait_for_callback",
-    "WaitForCondition": "wait_for_condition",
-    "Map": "map",
-    "MapIteration": "map item",
-    "Parallel": "parallel",
-    "ParallelBranch": "branch",
-}

@@ -10,9 +10,9 @@ from ..client.errors import NOT_CANCELLABLE, NotCancellableError
 from ..client.info import OPEN_STATUSES, open_callbacks
 from ..client.state import unanswered
 from ..durations import Duration, to_seconds
+from ..protocol.kinds import describe
 from ..protocol.records import CANCEL_REQUEST
 from ..protocol.transport import ServiceError
-from ..runtime.operation import describe
 from ..serialization import Codec
 from .inspection import InspectedExecution
 from .mocks import callback_outcome

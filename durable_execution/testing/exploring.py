@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 from ..durations import Duration, to_seconds
 from ..errors import DeterminismWarning
 from ..operations.step import StepContext
+from ..protocol.kinds import describe
 from ..protocol.records import wire_name
 from ..runtime.bodies import Body
-from ..runtime.operation import Operation, describe
+from ..runtime.operation import Operation
 from . import inspection
 from .clock import MICROSECONDS
 from .execution import Execution

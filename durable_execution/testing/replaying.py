@@ -19,13 +19,14 @@ from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
+from ..protocol.kinds import describe
 from ..protocol.records import OUTCOMES, to_ms
 from ..runtime.callers import Place, callback_frames
 from ..runtime.claims import BOOKKEEPING, is_new_work
 from ..runtime.diagnosis import LIBRARIES
 from ..runtime.host import emit_warning
 from ..runtime.invocation import Invocation
-from ..runtime.operation import Operation, describe
+from ..runtime.operation import Operation
 from .guard.collector import Collector
 from .guard.host import GuardedHost
 from .handlers import Handler, require_durable

@@ -20,6 +20,7 @@ from .operations.arguments import (
     check_policy,
     check_serializer,
     external_serializer,
+    is_async,
     listed,
     name_for,
     result_codec,
@@ -29,18 +30,18 @@ from .operations.batch import Batch, Job, Rules
 from .operations.callback import Callback, CallbackOperation, answer_codec, callback_timeouts
 from .operations.child import ChildContext, ContextBody
 from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
-from .operations.fingerprints import fingerprint, map_fingerprint, parallel_fingerprint
 from .operations.invoke import Invoke
 from .operations.saga import Saga
 from .operations.shield import Shield
 from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
+from .protocol.fingerprints import fingerprint, map_fingerprint, parallel_fingerprint
+from .protocol.ids import NO_FINGERPRINT, Fingerprint
 from .protocol.limits import DELAY_SECONDS
 from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
 from .runtime.bodies import Body
-from .runtime.ids import NO_FINGERPRINT, Fingerprint
 from .runtime.invocation import Invocation
 from .runtime.log import ExecutionLogger
 from .runtime.operation import Call, Operation
@@ -332,7 +333,8 @@ class DurableContext:
         `retry` is the submitter's. The answer is raw text, unless `result_type` or `serializer` says how to read it.
         """
         call = "ctx.wait_for_callback()"
-        blocking = not check_body(submitter, ("callback_id", "step", "token"), len(args), call)
+        check_body(submitter, ("callback_id", "step", "token"), len(args), call)
+        blocking = not is_async(submitter)
         answer = wait_for_callback(
             self._call(call, name_for(name, submitter), token, key, fingerprint(submitter, args), args),
             Body(submitter, blocking, protected=True),
@@ -363,7 +365,8 @@ class DurableContext:
         gives up, `ConditionNotMetError` is raised. An error in `check` fails the operation at once.
         """
         call = "ctx.wait_for_condition()"
-        blocking = not check_body(check, ("state", "step", "token"), len(args), call)
+        check_body(check, ("state", "step", "token"), len(args), call)
+        blocking = not is_async(check)
         if until is not bool:
             check_plain_function(until, ("state",), "until=")
         policy: PollPolicy = DEFAULT_POLL if poll is None else poll

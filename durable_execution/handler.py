@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Final, TypedDict, Unpack, overload
 from .cancellation import CancellationToken, running_loop
 from .context import DurableContext
 from .durations import Duration, to_seconds
-from .operations.arguments import check_body, check_serializer
+from .middleware import blame_event_reader, split_off_movable, wrap_again
+from .operations.arguments import check_body, check_serializer, is_async
 from .operations.execution import HandlerRun
 from .protocol.attempts import TimedTransport
 from .protocol.transport import Transport
-from .runtime.decorators import blame_event_reader, split_off_movable, wrap_again
 from .runtime.history import History
 from .runtime.host import HOST_ATTRIBUTE, Host
 from .runtime.invocation import Invocation
@@ -99,10 +99,10 @@ def _checked(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
 
 def _make_handler(options: Options, transport: Transport | None, workflow: Workflow) -> LambdaHandler:
     workflow, wrappers = split_off_movable(workflow)
-    is_async = check_body(workflow, ("event", "ctx"), 0, "@durable_execution")
+    check_body(workflow, ("event", "ctx"), 0, "@durable_execution")
     if getattr(workflow, DURABLE_MARK, False):
         raise TypeError("This function is a durable handler already. Apply @durable_execution once.")
-    if not is_async and not inspect.iscoroutinefunction(inspect.unwrap(workflow)):
+    if not is_async(workflow) and not inspect.iscoroutinefunction(inspect.unwrap(workflow)):
         name = getattr(workflow, "__name__", "handler")
         raise TypeError(f"@durable_execution needs a coroutine function. Write `async def {name}(event, ctx)`.")
 

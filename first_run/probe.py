@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from botocore.exceptions import ClientError
 
-from durable_execution.protocol.records import MILLISECONDS, SECONDS, Record, checkpoint_request
+from durable_execution.protocol.records import IN_MILLISECONDS, IN_SECONDS, Record, checkpoint_request
 from durable_execution.protocol.transport import Reaction, ServiceError, Transport
 
 from .findings import Broken, Unchecked
@@ -46,7 +46,7 @@ class Probe:
         self.function = self.arn.partition("/durable-execution/")[0]
         self.token: str = event["CheckpointToken"]
         self.event_operations: list[Json] = event["InitialExecutionState"].get("Operations") or []
-        self.records = {wire["Id"]: Record(wire, MILLISECONDS) for wire in self.event_operations}
+        self.records = {wire["Id"]: Record(wire, IN_MILLISECONDS) for wire in self.event_operations}
         self.records |= _by_id(self._pages(event["InitialExecutionState"].get("NextMarker")))
         [self.execution] = (record for record in self.records.values() if record.type == "EXECUTION")
         self.input: Json = json.loads(self.execution.input)
@@ -146,7 +146,7 @@ class Probe:
 
 
 def _by_id(operations: list[Json]) -> dict[str, Record]:
-    return {wire["Id"]: Record(wire, SECONDS) for wire in operations}
+    return {wire["Id"]: Record(wire, IN_SECONDS) for wire in operations}
 
 
 def _retrying(call: Callable[[], Json]) -> Json:

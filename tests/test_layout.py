@@ -12,11 +12,11 @@ PACKAGE = Path(durable_execution.__file__).parent
 ROWS = [
     {"cli", "testing"},
     {"local", "client", "integrations"},
-    {"__init__", "handler", "context", "warm_up"},
+    {"__init__", "handler", "context", "warm_up", "middleware"},
     {"operations"},
     {"runtime"},
     {"protocol"},
-    {"batch", "cancellation", "durations", "errors", "retry", "serialization", "plugins", "terminal"},
+    {"batch", "cancellation", "cpython", "durations", "errors", "retry", "serialization", "plugins", "terminal"},
 ]
 DEPTH = {part: depth for depth, row in enumerate(ROWS) for part in row}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ..protocol.records import OUTCOMES, SECONDS, SUCCEEDED, ErrorObject, Record, moment
+from ..protocol.records import IN_SECONDS, OUTCOMES, SUCCEEDED, ErrorObject, Record, moment
 from ..serialization import UNDECLARED, decode_error, stored_codec
 
 
@@ -63,7 +63,7 @@ class RecordedOperation:
 
 
 def recorded_operation(wire: dict[str, Any]) -> RecordedOperation:
-    record = Record(wire, SECONDS)
+    record = Record(wire, IN_SECONDS)
     return RecordedOperation(
         name=record.name,
         type=record.type,

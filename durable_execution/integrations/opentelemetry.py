@@ -18,8 +18,8 @@ except ModuleNotFoundError as error:
 
 from ..durations import Duration, to_seconds
 from ..plugins import AttemptInfo, InvocationEnd, InvocationInfo, InvocationStatus, OperationInfo, Plugin
+from ..protocol.ids import digest
 from ..protocol.records import EPOCH
-from ..runtime.scope import digest
 from . import telemetry
 
 __all__ = ["OpenTelemetryPlugin"]

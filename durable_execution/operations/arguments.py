@@ -21,13 +21,13 @@ _DEFAULT_RETRY = Retry()
 _UNUSUAL = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
-def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> bool:
-    """Checks that `body` takes the `leading` parameters and `extra` more. Returns whether it is an `async def`."""
+def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> None:
+    """Checks that `body` takes the `leading` parameters and `extra` more."""
     count = len(leading) + extra
     if type(body) is FunctionType:
         code = body.__code__
         if code.co_argcount == count and not code.co_kwonlyargcount and not code.co_flags & _UNUSUAL:
-            return bool(code.co_flags & inspect.CO_COROUTINE)
+            return
     shape = f"({', '.join(leading)}{', *args' if extra else ''})"
     if inspect.iscoroutine(body):
         body.close()  # the mistake is reported here, so spare the "never awaited" warning
@@ -40,7 +40,7 @@ def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> bo
     try:
         signature = inspect.signature(body, follow_wrapped=False)
     except ValueError:  # a builtin that does not describe itself
-        return False
+        return
     try:
         signature.bind(*[None] * count)
     except TypeError as error:
@@ -49,6 +49,11 @@ def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> bo
             f"{call} calls its function with ({', '.join(leading)}){arguments}, but {label} takes {signature}: "
             f"{error}. Define it to take {shape}."
         ) from None
+
+
+def is_async(body: Any) -> bool:
+    if type(body) is FunctionType:  # nearly every body, and far quicker
+        return bool(body.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(body) or inspect.iscoroutinefunction(type(body).__call__)
 
 
@@ -137,7 +142,8 @@ def _sort_fully(items: list[Any]) -> bool:
 
 
 def check_plain_function(function: object, parameters: tuple[str, ...], what: str) -> None:
-    if check_body(function, parameters, 0, what):
+    check_body(function, parameters, 0, what)
+    if is_async(function):
         raise TypeError(f"{what} takes a plain function, not an async one.")
 
 

@@ -6,15 +6,15 @@ import json
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..cpython import calling_place
 from ..errors import SerializationError
+from ..protocol import ids
+from ..protocol.ids import digest
 from ..protocol.limits import PAYLOAD_BYTES
 from ..protocol.records import SUCCEEDED
-from ..runtime import ids
-from ..runtime.callers import calling_place
 from ..runtime.frame import Frame
 from ..runtime.notes import READING_SUBTYPE, write_note
 from ..runtime.operation import Operation
-from ..runtime.scope import digest
 from ..serialization import Codec
 from ..serialization.codecs import adapter_of
 from ..serialization.faults import clip, safe_str

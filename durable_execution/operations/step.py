@@ -11,19 +11,19 @@ from typing import Any, assert_never
 from ..cancellation import CancellationToken, TerminationReason
 from ..durations import Duration, to_seconds, whole_seconds
 from ..errors import SerializationError, StepInterruptedError
+from ..protocol.fingerprints import fingerprint
+from ..protocol.ids import Fingerprint
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED, ErrorObject
 from ..retry import RetryPolicy
 from ..runtime.bodies import Attempt, Body, Ending, Raised, Returned, Stopped
 from ..runtime.failure_log import log_failed_attempt
-from ..runtime.ids import Fingerprint
 from ..runtime.invocation import Invocation
 from ..runtime.log import ExecutionLogger
 from ..runtime.operation import Call, Operation
 from ..runtime.scope import Scope
 from ..serialization import UNDECLARED, Codec, Serializer
-from .arguments import check_body, check_common, name_for, result_codec, retry_policy
-from .fingerprints import fingerprint
+from .arguments import check_body, check_common, is_async, name_for, result_codec, retry_policy
 from .outcomes import error_object, is_oversized, oversized_error, rebuilt_error, round_trip
 from .stored import StoredOperation
 
@@ -224,7 +224,8 @@ def plan_step(
     undoes: bool = False,
 ) -> Callable[[Scope], Coroutine[Any, Any, Any]]:
     """Checks a step's arguments now. The step takes its position when the returned function is called."""
-    blocking = not check_body(function, ("step", "token"), len(args), call)
+    check_body(function, ("step", "token"), len(args), call)
+    blocking = not is_async(function)
     check_common(name, token, key)
     body = Body(
         function, blocking, None if timeout is None else to_seconds(timeout, "timeout="), interrupt, at_most_once

@@ -40,13 +40,12 @@ _SHORT_UPDATE_BYTES = 6 * _SHORT_PAYLOAD + 1500
 """A character takes at most 6 bytes, and the rest holds the longest ids, name and options. 200 fit in a batch."""
 
 EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
-MILLISECONDS: Final = 1
-"""The unit of timestamps in an invocation's event."""
-SECONDS: Final = 1000
-"""The unit of timestamps in API replies."""
+IN_MILLISECONDS: Final = 1
+IN_SECONDS: Final = 1000
+"""What a timestamp is multiplied by. An invocation's event has them in milliseconds, and API replies in seconds."""
 
 
-def to_ms(timestamp: float, unit: int = SECONDS) -> int:
+def to_ms(timestamp: float, unit: int = IN_SECONDS) -> int:
     # A float may fall a hair short of the millisecond that it stands for.
     return int(timestamp * unit + 0.001)
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..protocol.limits import BATCH_BYTES, BATCH_UPDATES
-from ..protocol.records import SECONDS, Record, checkpoint_request, size_bound
+from ..protocol.records import IN_SECONDS, Record, checkpoint_request, size_bound
 from ..protocol.transport import Reaction, ServiceError
 from ..retry import draw_between
 
@@ -201,7 +201,7 @@ class Checkpointer:
             return
         self._token = token
         page = reply.get("NewExecutionState") or {}
-        records = [Record(wire, SECONDS) for wire in page.get("Operations") or ()]
+        records = [Record(wire, IN_SECONDS) for wire in page.get("Operations") or ()]
         if marker := page.get("NextMarker"):
             records += await self._further_pages(marker)
         self.last_reply = self._host.monotonic()
@@ -228,7 +228,7 @@ class Checkpointer:
         records: list[Record] = []
         while marker:
             page = await self._call(partial(self._host.transport.get_state, self._history.arn, self._token, marker))
-            records += [Record(wire, SECONDS) for wire in page.get("Operations") or ()]
+            records += [Record(wire, IN_SECONDS) for wire in page.get("Operations") or ()]
             marker = page.get("NextMarker")
         return records
 

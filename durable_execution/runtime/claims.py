@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..cpython import calling_place
 from ..errors import NonDeterminismError
+from ..protocol import ids
+from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
 from ..protocol.kinds import describe
 from ..protocol.records import CANCEL_REQUEST, OUTCOMES, Record
-from . import ids
-from .callers import calling_place
 from .diagnosis import where
-from .ids import NO_FINGERPRINT, Fingerprint
 from .notes import READING_SUBTYPE
 from .operation import ARGUMENTS_SUBTYPE
 from .ordering import ORDER_SUBTYPE
 from .resumption import RESUME_SUBTYPE
-from .scope import digest
 
 if TYPE_CHECKING:
     from .invocation import Invocation

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ..cpython import ASYNCIO_FOLDER, OUR_FOLDER, calling_place
 from ..errors import DurableError
 from ..protocol.limits import EXECUTION_OPERATIONS
-from .callers import ASYNCIO_FOLDER, OUR_FOLDER, calling_place
 
 if TYPE_CHECKING:
     from .invocation import Invocation

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from .callers import find_caller
+from ..cpython import find_caller
 from .tasks import context_for, start_task
 
 if TYPE_CHECKING:

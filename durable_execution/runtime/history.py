@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..protocol.records import MILLISECONDS, Record
+from ..protocol.records import IN_MILLISECONDS, Record
 
 _OUR_ENDS = ("STEP", "CONTEXT")
 
@@ -18,7 +18,7 @@ class History:
             self.first_token: str = event["CheckpointToken"]
             page = event["InitialExecutionState"]
             self.marker: str = page.get("NextMarker") or ""
-            self.records = {wire["Id"]: Record(wire, MILLISECONDS) for wire in page.get("Operations") or ()}
+            self.records = {wire["Id"]: Record(wire, IN_MILLISECONDS) for wire in page.get("Operations") or ()}
             updated = event.get("UpdatedOperationIds")
             self._updated = None if updated is None else frozenset(updated)
         except (AttributeError, KeyError, TypeError) as error:

@@ -12,13 +12,15 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..cancellation import CancellationToken, TerminationReason, is_cancellation, make_trigger, running_loop, unfold
+from ..cpython import Place
 from ..errors import DeterminismWarning, NonDeterminismError
+from ..protocol import ids
+from ..protocol.ids import digest
 from ..protocol.limits import REPLY_BYTES
 from ..protocol.records import Record
 from ..protocol.transport import ServiceError
-from . import ids, teardown
+from . import teardown
 from .bodies import Bodies
-from .callers import Place
 from .checkpointer import Checkpointer
 from .claims import Claims
 from .diagnosis import busy_loop_error, is_the_runtimes, where
@@ -33,7 +35,7 @@ from .options import Options
 from .quotas import Quotas
 from .resumption import ask_to_resume
 from .scheduler import Scheduler
-from .scope import Scope, digest
+from .scope import Scope
 from .stale_waits import StaleWaits
 from .suspension import Suspender
 from .termination import InvocationRetry, Reply, TerminationManager, failure

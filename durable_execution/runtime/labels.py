@@ -6,7 +6,7 @@ import asyncio
 from types import FrameType
 from typing import Any
 
-from .callers import ASYNCIO_FOLDER, OUR_FOLDER, package_of
+from ..cpython import ASYNCIO_FOLDER, OUR_FOLDER, package_of
 
 
 def package_label(caller: FrameType | None, handlers_package: str) -> str:

@@ -12,7 +12,7 @@ from threading import get_ident
 from types import FrameType
 from typing import Any, Protocol
 
-from .callers import find_caller
+from ..cpython import find_caller
 from .cancel_scopes import DELIVERY, CancelScopes, Delivery
 from .finalizers import Collectable
 from .generators import Generators

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import NonDeterminismError, OperationCanceledError
+from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
 from ..protocol.kinds import describe
 from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
 from .diagnosis import note_call_after_stop
-from .ids import NO_FINGERPRINT, Fingerprint
 from .notes import note_updates
 from .ordering import OURS
-from .scope import OPERATION, Position, Scope, current_scope, digest, require_scope
+from .scope import OPERATION, Position, Scope, current_scope, require_scope
 
 if TYPE_CHECKING:
     from ..cancellation import CancellationToken, TerminationReason

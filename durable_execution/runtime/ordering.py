@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
+from ..protocol import ids
+from ..protocol.ids import digest
 from ..protocol.records import SUCCEEDED, Record
-from . import ids
-from .scope import digest
 
 if TYPE_CHECKING:
     from .frame import Frame

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from ..protocol import ids
+from ..protocol.ids import digest
 from ..protocol.records import STARTED
-from . import ids
-from .scope import digest
 
 if TYPE_CHECKING:
     from .invocation import Invocation

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from asyncio import current_task
 from contextvars import ContextVar
-from hashlib import blake2b
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Final
 
 from ..errors import NonDeterminismError
+from ..protocol.ids import digest
 
 if TYPE_CHECKING:
     from .block import Block
@@ -31,10 +31,6 @@ _LONGEST_PATH = 100
 
 SCOPE: ContextVar[Scope | None] = ContextVar("durable_scope", default=None)
 BODY: ContextVar[Attempt | None] = ContextVar("durable_body", default=None)
-
-
-def digest(text: str) -> str:
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
 class Scope:

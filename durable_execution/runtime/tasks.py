@@ -11,8 +11,8 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from ..cpython import NOWHERE, find_caller, package_of, place_of
 from ..errors import NonDeterminismError
-from .callers import NOWHERE, find_caller, package_of, place_of
 from .cancel_scopes import CANCEL_MESSAGE
 from .labels import package_label, task_label
 from .scope import SCOPE, Scope

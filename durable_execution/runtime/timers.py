@@ -12,12 +12,12 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..cancellation import TerminationReason
+from ..cpython import NOWHERE, Place, place_of
 from ..durations import whole_seconds
+from ..protocol.ids import short_digest
 from ..protocol.limits import DELAY_SECONDS
 from ..protocol.records import Record
-from .callers import NOWHERE, Place, place_of
 from .claims import TIMER_SUBTYPE
-from .ids import short_digest
 from .labels import package_label
 from .notes import write_note
 from .operation import Call, Operation

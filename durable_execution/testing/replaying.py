@@ -17,11 +17,11 @@ from ..cancellation import TerminationReason, is_cancellation
 from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
+from ..cpython import Place, callback_frames
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
 from ..protocol.kinds import describe
 from ..protocol.records import OUTCOMES, to_ms
-from ..runtime.callers import Place, callback_frames
 from ..runtime.claims import BOOKKEEPING, is_new_work
 from ..runtime.diagnosis import LIBRARIES
 from ..runtime.host import emit_warning

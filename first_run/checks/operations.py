@@ -1,7 +1,7 @@
 """What an operation may be called, and the ways in which it may end."""
 
+from durable_execution.protocol import ids
 from durable_execution.protocol.limits import NAME_CHARACTERS
-from durable_execution.runtime import ids
 
 from ..findings import expect
 from ..probe import Probe, Reply
@@ -13,7 +13,7 @@ checks = Topic()
 _ERROR = {"ErrorType": "ValueError", "ErrorMessage": "on purpose"}
 
 
-@checks.add("Ids of up to 64 characters, with dashes, are kept whole", needed_by="Every id (runtime/ids.py)")
+@checks.add("Ids of up to 64 characters, with dashes, are kept whole", needed_by="Every id (protocol/ids.py)")
 def long_ids(probe: Probe) -> str:
     digests = [("a" * 11, "b" * 11), ("a" * 11, "b" * 10 + "c"), ("", "b" * 11)]
     parent, *children = (ids.compose(2, "0" * ids.STEM, ids.LAST_TURN, each) for each in digests)

@@ -2,11 +2,8 @@
 
 import json
 
+from durable_execution.protocol.kinds import ARGUMENTS, ORDER, READING, RESUME
 from durable_execution.protocol.records import CANCEL_REQUEST
-from durable_execution.runtime.notes import READING_SUBTYPE
-from durable_execution.runtime.operation import ARGUMENTS_SUBTYPE
-from durable_execution.runtime.ordering import ORDER_SUBTYPE
-from durable_execution.runtime.resumption import RESUME_SUBTYPE
 
 from ..findings import expect
 from ..probe import Probe
@@ -49,7 +46,7 @@ def timer_wait(probe: Probe) -> str:
 
 @checks.add("A WAIT with the SubType Resume runs", needed_by="Giving way before the timeout (runtime/resumption.py)")
 def resume_wait(probe: Probe) -> str:
-    return _wait(probe, RESUME_SUBTYPE)
+    return _wait(probe, RESUME)
 
 
 @checks.add("A STEP with the SubType Cancel is stored", needed_by="Replay of a cancel (runtime/tokens.py)")
@@ -59,17 +56,17 @@ def cancel_step(probe: Probe) -> str:
 
 @checks.add("A STEP with the SubType Order is stored", needed_by="Replay of a late completion (runtime/ordering.py)")
 def order_step(probe: Probe) -> str:
-    return _note(probe, ORDER_SUBTYPE, json.dumps({"event": "0" * 32, "ms": 1, "turn": 1}))
+    return _note(probe, ORDER, json.dumps({"event": "0" * 32, "ms": 1, "turn": 1}))
 
 
 @checks.add("A STEP with the SubType Arguments is stored", needed_by="Noticing changed arguments (runtime/claims.py)")
 def arguments_step(probe: Probe) -> str:
-    return _note(probe, ARGUMENTS_SUBTYPE, "null")
+    return _note(probe, ARGUMENTS, "null")
 
 
 @checks.add("A STEP with the SubType Reading is stored", needed_by="Validation that could vary (operations/reading.py)")
 def reading_step(probe: Probe) -> str:
-    return _note(probe, READING_SUBTYPE, json.dumps({"$t": "invalid", "v": "not a date"}))
+    return _note(probe, READING, json.dumps({"$t": "invalid", "v": "not a date"}))
 
 
 @checks.add(

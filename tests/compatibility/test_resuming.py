@@ -12,8 +12,9 @@ from functools import partial
 import pytest
 
 from durable_execution.client.state import operations_in
+from durable_execution.protocol import ids
 from durable_execution.protocol.records import OUTCOMES, wire_name
-from durable_execution.runtime import ordering, scope
+from durable_execution.runtime import ordering
 from durable_execution.serialization import tagged
 from durable_execution.testing import replay
 from tests.compatibility.goldens import (
@@ -160,7 +161,7 @@ def test_the_first_database_holds_every_kind_of_record(tmp_path):
 
 
 def another_digest(monkeypatch):
-    monkeypatch.setattr(scope, "blake2b", hashlib.blake2s)
+    monkeypatch.setattr(ids, "blake2b", hashlib.blake2s)
 
 
 def another_tag(monkeypatch):

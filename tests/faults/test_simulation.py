@@ -2,7 +2,7 @@ import pytest
 
 from durable_execution import StepError
 from durable_execution.operations.step import AttemptedOperation, Step
-from durable_execution.protocol.records import SECONDS, Record
+from durable_execution.protocol.records import IN_SECONDS, Record
 from durable_execution.protocol.transport import Reaction, ServiceError
 from durable_execution.runtime.bodies import Attempt, Raised
 from durable_execution.runtime.checkpointer import Checkpointer
@@ -41,7 +41,7 @@ def hand_on_before_storing(step, action, *, end_attempt=AttemptedOperation.end_a
     end_attempt(step, action, **fields)
     if action == "SUCCEED":
         wire = {"Status": "SUCCEEDED", "StartTimestamp": 0, "StepDetails": {"Result": fields["Payload"]}}
-        step.record = Record(step.update(action) | wire, SECONDS)
+        step.record = Record(step.update(action) | wire, IN_SECONDS)
         step.deliver()
 
 

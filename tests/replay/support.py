@@ -4,7 +4,7 @@ import asyncio
 import itertools
 
 from durable_execution import durable_execution
-from durable_execution.runtime import ids
+from durable_execution.protocol import ids
 from durable_execution.testing import LocalRunner
 
 

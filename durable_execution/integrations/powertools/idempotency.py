@@ -19,8 +19,8 @@ from ...cancellation import CancellationToken
 from ...context import DurableContext
 from ...handler import DURABLE_MARK
 from ...operations.step import StepContext
+from ...protocol.ids import digest
 from ...retry import Retry
-from ...runtime.scope import digest
 from ...serialization import declared_type, external_codec, plain
 
 Event = TypeVar("Event")

@@ -9,7 +9,7 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
-from ...runtime.callers import HANDLE_RUN, OUR_FOLDER, callback_frames, is_installed
+from ...cpython import HANDLE_RUN, OUR_FOLDER, callback_frames, is_installed
 
 _PACKAGE = __name__.partition(".")[0]
 _ON_THE_WAY = frozenset({_PACKAGE, f"{_PACKAGE}.runtime", __package__})

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from ...errors import DeterminismWarning
-from ...operations.fingerprints import spell
+from ...protocol.fingerprints import spell
 from ...protocol.transport import Transport
 from ...runtime.bodies import Body
 from ...runtime.host import Host

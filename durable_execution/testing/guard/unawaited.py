@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from ...cpython import NOWHERE
 from ...errors import DeterminismWarning
-from ...runtime.callers import NOWHERE
 from . import blame
 
 _SDK_FRAMES = 4

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any, TypeVar
 
-from .callers import calling_place
+from .cpython import calling_place
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)

@@ -14,8 +14,8 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, cast
 
-from ..runtime.ids import FIXED, UNORDERED, Fingerprint, short_digest
 from ..serialization import records
+from .ids import FIXED, UNORDERED, Fingerprint, short_digest
 
 _VALUES = 64
 """How many values of each argument are looked at. The first ones tell most calls apart, and a replay pays for each."""

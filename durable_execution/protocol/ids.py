@@ -12,7 +12,7 @@ from hashlib import blake2b
 from typing import Final
 
 from ..errors import NonDeterminismError
-from ..protocol.records import Record
+from .records import Record
 
 Fingerprint = tuple[str, str]
 """Digests of a call's arguments and of its subject. Each is empty if there is nothing to compare."""
@@ -29,6 +29,10 @@ UNORDERED: Final = slice(7)
 
 _MARK: Final = "-2-"
 _SHORT: Final = blake2b(digest_size=6)
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
 def short_digest(text: str) -> str:

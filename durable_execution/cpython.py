@@ -15,7 +15,7 @@ Place = tuple[str, int]
 NOWHERE: Place = ("<workflow>", 0)
 
 ASYNCIO_FOLDER = os.path.dirname(asyncio.__file__) + os.sep
-OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+OUR_FOLDER = os.path.dirname(__file__) + os.sep
 
 _GO_BETWEENS = frozenset({"asyncio", "anyio", "contextlib", __name__.partition(".")[0]})
 """Packages that start tasks and set timers only for their callers."""

@@ -12,6 +12,7 @@ from contextvars import ContextVar, copy_context
 from enum import StrEnum
 from typing import Self
 
+from .cpython import running_loop
 from .durations import Duration, to_seconds
 from .errors import OperationCanceledError
 
@@ -247,10 +248,6 @@ class CancellationTokenSource:
     def __exit__(self, *_: object) -> None:
         self._stop_timer()
         self._trigger.close()
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    return asyncio._get_running_loop()
 
 
 def require_token(token: object, what: str) -> None:

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 import traceback
 import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any, TypeVar
 
-from .cpython import calling_place
+from .cpython import calling_place, frame_at
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -55,7 +54,7 @@ def wrap_again(handler: Function, wrappers: list[Function]) -> Function:
 
 def blame_event_reader(error: ValueError) -> None:
     """For a handler whose event is no durable invocation: raises if a decorator above has put it in place of one."""
-    for frame, _line in traceback.walk_stack(sys._getframe()):
+    for frame, _line in traceback.walk_stack(frame_at(0)):
         name = frame.f_code.co_name.lstrip("_")
         if name in _EVENT_READERS and _is_powertools(frame.f_globals.get("__name__")):
             raise TypeError(

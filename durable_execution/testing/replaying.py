@@ -17,7 +17,7 @@ from ..cancellation import TerminationReason, is_cancellation
 from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
-from ..cpython import Place, callback_frames
+from ..cpython import Place, callback_frames, frame_at
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
 from ..protocol.kinds import describe
@@ -180,7 +180,7 @@ class _ReplayHost(GuardedHost):
             # The SDK makes some operations itself, such as a map's items. They have the place of their context.
             inherited = self.places.get(operation.frame.owner.id) if operation.frame.owner else None
             place = (
-                _first_user_place((frame, frame.f_lineno) for frame in callback_frames(sys._getframe()))
+                _first_user_place((frame, frame.f_lineno) for frame in callback_frames(frame_at(0)))
                 or inherited
                 or self.handler_place
             )

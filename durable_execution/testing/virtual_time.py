@@ -6,29 +6,14 @@ import asyncio
 import selectors
 import threading
 import time
-from typing import Any
 
-from ..cancellation import Flag, blocking_sleep, running_loop
+from ..cancellation import Flag, blocking_sleep
+from ..cpython import running_loop, waits_on_the_loop
 from ..runtime.loop import WorkflowLoop
 from ..runtime.threads import BodyThread
 from .world import SLICE_SECONDS, Sandbox, World
 
-_WAITS_FOR_THE_LOOP = frozenset(
-    {
-        "sleep",
-        "_wait",
-        "Event.wait",
-        "Lock.acquire",
-        "Semaphore.acquire",
-        "Condition.wait",
-        "Queue.get",
-        "Queue.put",
-        "TaskGroup.__aexit__",
-        "TaskGroup._aexit",
-        "CancellationToken.wait",
-        "Attempt._run_on_thread",
-    }
-)
+_OUR_WAITS = ("CancellationToken.wait", "Attempt._run_on_thread")
 
 
 class SandboxThread(threading.Thread):
@@ -76,7 +61,7 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
         ours = (SandboxThread, BodyThread, type(threading.main_thread()))
         if all(isinstance(thread, ours) for thread in threading.enumerate()):
             return False
-        return not all(_waits_for_the_loop(task) for task in self._loop.other_tasks)
+        return not all(waits_on_the_loop(task, *_OUR_WAITS) for task in self._loop.other_tasks)
 
     def _sleep(self, flag: Flag, seconds: float) -> None:
         loop = self._loop
@@ -103,14 +88,3 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
         loop.defer(begin)
         while not woken.wait(1) and not loop.is_closed():
             pass
-
-
-def _waits_for_the_loop(task: asyncio.Task[Any]) -> bool:
-    """False if the task awaits some future of its own, which another thread may be working to resolve."""
-    awaited = getattr(task, "_fut_waiter", None)
-    if isinstance(awaited, asyncio.Task) or type(awaited).__name__ == "_GatheringFuture":
-        return True
-    coroutine: Any = task.get_coro()
-    while hasattr(inner := getattr(coroutine, "cr_await", None), "cr_code"):
-        coroutine = inner
-    return getattr(coroutine, "__qualname__", None) in _WAITS_FOR_THE_LOOP

@@ -14,6 +14,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from ...context import DurableContext
+from ...cpython import frame_at
 from ...errors import DeterminismWarning
 from ...runtime.host import Host
 from ...runtime.scope import current_scope
@@ -96,9 +97,9 @@ def _stand_down() -> None:
 def _on_start(code: CodeType, _offset: int) -> object:
     file = code.co_filename
     if file in MODULES_BY_FILE and hazards.is_watched(module := MODULES_BY_FILE[file], code):
-        _check_python_call(module, sys._getframe(1))
+        _check_python_call(module, frame_at(1))
         return None
-    if blame.is_users_file(file) and blame.is_users(sys._getframe(1)):
+    if blame.is_users_file(file) and blame.is_users(frame_at(1)):
         _monitoring.set_local_events(_tool, code, _monitoring.events.CALL)
     return _monitoring.DISABLE
 
@@ -107,7 +108,7 @@ def _on_call(code: CodeType, offset: int, function: object, first_argument: obje
     if type(function) is FunctionType and function.__module__ == DurableContext.__module__:
         return _monitoring.DISABLE  # as in `ctx.step(...)`, which calls nothing else another time
     if message := hazards.of_native_call(function, first_argument, code, offset):
-        _warn_of_call(message, sys._getframe(1))
+        _warn_of_call(message, frame_at(1))
     elif current_scope() is None:
         return _monitoring.DISABLE  # so bodies and tests run at full speed
     return None
@@ -125,7 +126,7 @@ def _on_profile(frame: FrameType, event: str, function: Any) -> None:
 def _on_audit(event: str, arguments: tuple[Any, ...], events: Container[str] = _events) -> None:
     """An audit hook cannot be removed, so it outlives this module's globals."""
     if event in events and (host := _current_host()) and (message := hazards.of_event(event, arguments)):
-        frame = sys._getframe(1)
+        frame = frame_at(1)
         if (place := blame.innermost_place(frame)) and not blame.is_excused(frame):
             host.warn(DeterminismWarning(message, file=place[0], line=place[1]))
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from ...cpython import NOWHERE
+from ...cpython import NOWHERE, frame_at
 from ...errors import DeterminismWarning
 from . import blame
 
@@ -39,7 +39,7 @@ class Unawaited:
         self._ended = False
 
     def add(self, coroutine: Coroutine[Any, Any, Any], call: str) -> None:
-        place = blame.innermost_place(sys._getframe(_SDK_FRAMES))
+        place = blame.innermost_place(frame_at(_SDK_FRAMES))
         self._new.append(_Awaitable(coroutine, call, place or NOWHERE))
 
     def check_new(self) -> None:

@@ -32,7 +32,6 @@ from .operations.child import ChildContext, ContextBody
 from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
 from .operations.invoke import Invoke
 from .operations.saga import Saga
-from .operations.shield import Shield
 from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
@@ -41,11 +40,7 @@ from .protocol.ids import NO_FINGERPRINT, Fingerprint
 from .protocol.limits import DELAY_SECONDS
 from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
-from .runtime.bodies import Body
-from .runtime.invocation import Invocation
-from .runtime.log import ExecutionLogger
-from .runtime.operation import Call, Operation
-from .runtime.scope import RANDOM, require_scope
+from .runtime import RANDOM, Body, Call, Kernel, Operation, Shield
 from .serialization import UNDECLARED, Codec, Serializer, external_codec
 
 if TYPE_CHECKING:
@@ -107,8 +102,8 @@ class DurableContext:
     a key twice in one context raises `ValueError`.
     """
 
-    def __init__(self, invocation: Invocation, operation: Operation | None, token: CancellationToken) -> None:
-        self._invocation = invocation
+    def __init__(self, kernel: Kernel, operation: Operation | None, token: CancellationToken) -> None:
+        self._kernel = kernel
         self._operation = operation
         self._token = token
 
@@ -120,22 +115,22 @@ class DurableContext:
     @cached_property
     def logger(self) -> logging.LoggerAdapter[logging.Logger]:
         """Writes JSON lines with the execution's fields, and is silent while replaying."""
-        return ExecutionLogger(self._invocation, self._operation, muted_on_replay=True)
+        return self._kernel.log.logger(self._operation, is_muted=self._kernel.is_muted)
 
     @property
     def is_replaying(self) -> bool:
         """Whether an earlier invocation has run this code already. Never let it decide which operations run."""
-        return self._invocation.scheduler.replaying
+        return self._kernel.is_replaying
 
     @property
     def execution_arn(self) -> str:
         """The execution's ARN, which is the same in every invocation."""
-        return self._invocation.history.arn
+        return self._kernel.arn
 
     @property
     def lambda_context(self) -> Any:
         """The context that Lambda gave this invocation. It differs from one invocation to the next."""
-        return self._invocation.lambda_context
+        return self._kernel.lambda_context
 
     @overload
     def step(
@@ -177,7 +172,7 @@ class DurableContext:
         """
         call = "ctx.step()"
         begin = plan_step(
-            self._invocation,
+            self._kernel,
             call,
             body,
             args,
@@ -191,7 +186,7 @@ class DurableContext:
             at_most_once=at_most_once,
             interrupt=interrupt,
         )
-        return self._invocation.hand_out(call, begin(require_scope(self._invocation, call, keyed=key is not None)))
+        return self._kernel.hand_out(call, begin(self._kernel.scope(call, keyed=key is not None)))
 
     @overload
     def run_in_child_context(
@@ -232,7 +227,7 @@ class DurableContext:
             _with_context(body, args),
             self._codec(body, result_type, serializer),
         )
-        return self._invocation.hand_out(call, child.result())
+        return self._kernel.hand_out(call, child.result())
 
     def wait(
         self,
@@ -245,7 +240,7 @@ class DurableContext:
         """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
         wait = Wait(self._call("ctx.wait()", name, token, key), seconds=seconds)
-        return self._invocation.hand_out("ctx.wait()", wait.elapse())
+        return self._kernel.hand_out("ctx.wait()", wait.elapse())
 
     def wait_until(
         self, when: datetime, *, name: str | None = None, key: str | None = None, token: CancellationToken | None = None
@@ -256,8 +251,8 @@ class DurableContext:
         if when.utcoffset() is None:
             raise ValueError("ctx.wait_until() needs a datetime with a time zone, such as one made from ctx.now().")
         call, until_ms = self._call("ctx.wait_until()", name, token, key), (when - EPOCH) / timedelta(milliseconds=1)
-        to_seconds(max(0, until_ms - call.scope.frame.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
-        return self._invocation.hand_out("ctx.wait_until()", Wait(call, until_ms=until_ms).elapse())
+        to_seconds(max(0, until_ms - call.scope.context.now_ms()) / 1000, f"The wait until {when}", limit=DELAY_SECONDS)
+        return self._kernel.hand_out("ctx.wait_until()", Wait(call, until_ms=until_ms).elapse())
 
     @overload
     def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
@@ -284,7 +279,7 @@ class DurableContext:
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
         call = "ctx.create_callback()"
         callback = CallbackOperation(self._call(call, name, token, key), timeouts)
-        return self._invocation.hand_out(call, callback.create(codec))
+        return self._kernel.hand_out(call, callback.create(codec))
 
     @overload
     def wait_for_callback(
@@ -337,13 +332,12 @@ class DurableContext:
         blocking = not is_async(submitter)
         answer = wait_for_callback(
             self._call(call, name_for(name, submitter), token, key, fingerprint(submitter, args), args),
-            Body(submitter, blocking, protected=True),
-            args,
+            Body(submitter, args, blocking, protected=True),
             answer_codec(result_type, serializer),
             timeouts=callback_timeouts(timeout, heartbeat_timeout),
             retry=retry_policy(retry),
         )
-        return self._invocation.hand_out(call, answer)
+        return self._kernel.hand_out(call, answer)
 
     def wait_for_condition(
         self,
@@ -375,14 +369,13 @@ class DurableContext:
         given = args if initial_state is None else (initial_state, *args)
         condition = Condition(
             self._call(call, name_for(name, check), token, key, fingerprint(check, given), given),
-            Body(check, blocking),
-            args,
+            Body(check, args, blocking),
             self._codec(check, result_type, serializer),
             initial_state=initial_state,
             until=until,
             poll=policy,
         )
-        return self._invocation.hand_out(call, condition.result())
+        return self._kernel.hand_out(call, condition.result())
 
     @overload
     def invoke(
@@ -413,7 +406,7 @@ class DurableContext:
         reading = external_codec(result_type, external_serializer(serializer))
         given = fingerprint(None, (function, payload, tenant_id))
         invoke = Invoke(self._call("ctx.invoke()", name, token, key, given), function, tenant_id)
-        return self._invocation.hand_out("ctx.invoke()", invoke.call(payload, sending, reading))
+        return self._kernel.hand_out("ctx.invoke()", invoke.call(payload, sending, reading))
 
     @overload
     def parallel(
@@ -466,7 +459,7 @@ class DurableContext:
         batch = Batch(
             self._call(call, name, token, key, parallel_fingerprint(calls), given), "Parallel", jobs, rules, whole
         )
-        return self._invocation.hand_out(call, batch.result())
+        return self._kernel.hand_out(call, batch.result())
 
     @overload
     def map(
@@ -522,19 +515,19 @@ class DurableContext:
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         given = map_fingerprint(items)
         batch = Batch(self._call(call, name_for(name, body), token, key, given), "Map", jobs, rules, whole)
-        return self._invocation.hand_out(call, batch.result())
+        return self._kernel.hand_out(call, batch.result())
 
     def saga(self) -> Saga:
         """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""
-        return Saga(self._invocation)
+        return Saga(self._kernel)
 
     def shield(self) -> AbstractAsyncContextManager[None, None]:
         """A block whose operations ignore the cancellation of the enclosing contexts, for durable cleanup."""
-        return Shield(self._invocation)
+        return Shield(self._kernel)
 
     def now(self) -> datetime:
         """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""
-        return moment(require_scope(self._invocation, "ctx.now()").frame.now_ms())
+        return moment(self._kernel.scope("ctx.now()").context.now_ms())
 
     def uuid4(self) -> UUID:
         """A UUID that is the same on every replay. It follows from the execution's id, so it is no secret."""
@@ -547,7 +540,7 @@ class DurableContext:
         return (int(self._draw("ctx.random()"), 16) >> 75) / (1 << 53)
 
     def _draw(self, call: str) -> str:
-        return self._invocation.unique(require_scope(self._invocation, call).take(RANDOM)[3])
+        return self._kernel.unique(self._kernel.scope(call).take(RANDOM)[3])
 
     def _call(
         self,
@@ -559,14 +552,14 @@ class DurableContext:
         args: Sequence[Any] = (),
     ) -> Call:
         check_common(name, token, key)
-        return Call(require_scope(self._invocation, call, keyed=key is not None), name, token, key, given, args)
+        return Call(self._kernel, self._kernel.scope(call, keyed=key is not None), name, token, key, given, args)
 
     def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
-        return result_codec(body, result_type, serializer, self._invocation.options.serializer)
+        return result_codec(body, result_type, serializer, self._kernel.options.serializer)
 
 
 def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBody:
-    return lambda context, token: body(DurableContext(context.invocation, context, token), token, *args)
+    return lambda context, token: body(DurableContext(context.kernel, context, token), token, *args)
 
 
 def _whole_codec(serializer: Serializer | None) -> Codec | None:

@@ -50,6 +50,7 @@ Place = tuple[str, int]
 NOWHERE: Place = ("<workflow>", 0)
 ASYNCIO_FOLDER = os.path.dirname(asyncio.__file__) + os.sep
 OUR_FOLDER = os.path.dirname(__file__) + os.sep
+LIBRARIES = (ASYNCIO_FOLDER, OUR_FOLDER)
 HANDLE_RUN: CodeType = run_handle.__code__
 """The loop runs each callback from this code, so the frames above it belong to no callback."""
 _FINALIZE = weakref.finalize.__call__.__code__

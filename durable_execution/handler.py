@@ -7,18 +7,16 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Final, TypedDict, Unpack, overload
 
-from .cancellation import CancellationToken, running_loop
+from .cancellation import CancellationToken
 from .context import DurableContext
+from .cpython import running_loop
 from .durations import Duration, to_seconds
 from .middleware import blame_event_reader, split_off_movable, wrap_again
-from .operations.arguments import check_body, check_serializer, is_async
+from .operations.arguments import check_body, check_plugins, check_serializer, is_async
 from .operations.execution import HandlerRun
 from .protocol.attempts import TimedTransport
 from .protocol.transport import Transport
-from .runtime.history import History
-from .runtime.host import HOST_ATTRIBUTE, Host
-from .runtime.invocation import Invocation
-from .runtime.options import Options
+from .runtime import HOST_ATTRIBUTE, ExecutionState, Host, Invocation, Kernel, Options
 from .serialization import Serializer, declared_type, external_codec, result_type_of
 from .warm_up import warm_up
 
@@ -78,7 +76,7 @@ def durable_execution(
         deadline_margin=None if deadline_margin is None else to_seconds(deadline_margin, "deadline_margin="),
         serializer=check_serializer(serializer),
         log_replays=log_replays,
-        plugins=_checked(plugins),
+        plugins=check_plugins(plugins),
     )
     transport: Transport | None = None
     if client is not None:
@@ -87,14 +85,6 @@ def durable_execution(
         transport = BotoTransport(client)
     decorate = functools.partial(_make_handler, options, transport)
     return decorate if workflow is None else decorate(workflow)
-
-
-def _checked(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
-    if plugins == ():
-        return ()
-    from .runtime.observers import check_plugins  # it takes milliseconds to load
-
-    return check_plugins(plugins)
 
 
 def _make_handler(options: Options, transport: Transport | None, workflow: Workflow) -> LambdaHandler:
@@ -108,14 +98,14 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
 
     package = str(getattr(inspect.unwrap(workflow), "__module__", "")).partition(".")[0]
 
-    def call(event: Any, invocation: Invocation, token: CancellationToken) -> Awaitable[Any]:
-        return workflow(event, DurableContext(invocation, None, token))
+    def call(event: Any, kernel: Kernel, token: CancellationToken) -> Awaitable[Any]:
+        return workflow(event, DurableContext(kernel, None, token))
 
-    def start(invocation: Invocation) -> None:
+    def start(kernel: Kernel) -> None:
         # Not at decoration: the annotations may name classes that the module defines further down.
         reading = external_codec(declared_type(workflow, 0), None)
         writing = external_codec(result_type_of(workflow), None)
-        HandlerRun(invocation, call, reading, writing).start()
+        HandlerRun(kernel, call, reading, writing).start()
 
     @functools.wraps(workflow)
     def handler(event: Any, context: Any) -> dict[str, Any]:
@@ -125,11 +115,11 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
                 "`await durable_execution.testing.LocalRunner(handler).run(event)`; in a workflow, use ctx.invoke()."
             )
         try:
-            history = History(event)
+            state = ExecutionState(event)
         except ValueError as error:
             blame_event_reader(error)
             raise
-        return Invocation(history, context, _host(context, transport), options, package).run(start)
+        return Invocation(state, context, _host(context, transport), options, package).run(start)
 
     warm_up(workflow, connects=transport is None)
     setattr(handler, DURABLE_MARK, options)

@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 
+from . import cpython
 from .serialization import declared_type
 from .serialization.shapes import json_check
 
@@ -24,6 +25,8 @@ def warm_up(workflow: object, *, connects: bool) -> None:
         if "pydantic" in sys.modules or None in map(json_check, declared):
             importlib.import_module("durable_execution.serialization.adapters")
         importlib.import_module("concurrent.futures.thread")
+        if cpython.running_loop() is None:
+            cpython.check()
         if connects:
             from .protocol.http import prepare_default_transport
 

@@ -26,7 +26,7 @@ def summary(info: ExecutionInfo) -> dict[str, Any]:
 
 def mute_failure_lines() -> None:
     """For `run`, whose progress and outcome tell the same failures in a form that is meant for a person."""
-    from ..runtime.failure_log import is_failure_line
+    from ..runtime import is_failure_line
 
     logging.getLogger("durable_execution").addFilter(lambda record: not is_failure_line(record))
 

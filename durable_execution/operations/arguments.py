@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice, pairwise
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..cancellation import CancellationToken, require_token
 from ..protocol.limits import EXECUTION_OPERATIONS
 from ..retry import Retry, RetryPolicy
 from ..serialization import UNDECLARED, Codec, Serializer, result_type_of, stored_codec
 from ..serialization.offloading import OffloadingCodec, PayloadStore
+
+if TYPE_CHECKING:
+    from ..plugins import Plugin
 
 T = TypeVar("T")
 
@@ -106,6 +109,22 @@ def check_policy(policy: object, what: str, parameters: tuple[str, str]) -> None
             f"not {policy!r}."
         )
     check_plain_function(policy, parameters, what)
+
+
+def check_plugins(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
+    if plugins == ():
+        return ()
+    from ..plugins import Plugin  # it takes milliseconds to load
+
+    if not isinstance(plugins, Iterable):
+        raise TypeError(f"plugins= takes a list. Write plugins=[{type(plugins).__name__}(...)].")
+    for plugin in (checked := tuple(plugins)):
+        if not isinstance(plugin, Plugin):
+            raise TypeError(f"plugins= takes instances of durable_execution.plugins.Plugin, not {plugin!r}.")
+        for hook in vars(Plugin):
+            if hook.startswith("on_") and inspect.iscoroutinefunction(getattr(plugin, hook)):
+                raise TypeError(f"{type(plugin).__name__}.{hook} must be a plain function: hooks are not awaited.")
+    return checked
 
 
 def retry_policy(retry: RetryPolicy | None) -> RetryPolicy:

@@ -12,10 +12,7 @@ from ..batch import BatchItem, BatchItemStatus, BatchResult, Completion, Complet
 from ..cancellation import CancellationToken
 from ..errors import OperationCanceledError
 from ..protocol.records import ErrorObject
-from ..runtime.frame import Frame
-from ..runtime.operation import Call
-from ..runtime.scope import require_scope
-from ..runtime.tokens import WorkflowToken, is_outside
+from ..runtime import Call
 from ..serialization import Codec
 from ..serialization.offloading import OffloadingCodec
 from .child import ChildContext, ContextBody
@@ -56,7 +53,7 @@ class Batch:
     """Its bookkeeping is workflow code, which sees branches end in history's order. So a replay decides alike."""
 
     def __init__(self, call: Call, subtype: str, jobs: Sequence[Job], rules: Rules, whole_codec: Codec | None) -> None:
-        self._jobs = jobs
+        self._kernel, self._jobs = call.kernel, jobs
         self._rules = rules
         self._custom = whole_codec is not None
         if isinstance(whole_codec, OffloadingCodec) and whole_codec.store._inner is None:
@@ -78,19 +75,19 @@ class Batch:
         reason, outcomes = _unpack(value)
         unstarted = len(self._jobs) - len(outcomes)
         if unstarted < 0 or (unstarted and reason is CompletionReason.ALL_COMPLETED):  # an id of format 1 cannot tell
-            raise self._context.invocation.claims.other_items(self._context)
+            raise self._context.refuse_other_items()
         return self._checked(self._read(reason, outcomes))
 
     async def _coordinate(self, context: ChildContext, token: CancellationToken) -> Any:
-        self._scope = scope = require_scope(context.invocation, "A batch")
+        self._scope = scope = context.kernel.scope("A batch")
         self._token = token
-        self._stop = scope.token = WorkflowToken(context.invocation, scope.token)
-        scope.frame.engage()
+        self._stop = scope.token = scope.token.derive()
+        scope.context.engage()
         try:
             self._admit()
             await self._all_settled()
         finally:
-            scope.frame.disengage()
+            scope.context.disengage()
             self._stop.unlink()
         if token.is_cancelled:
             raise OperationCanceledError(token.reason) from self._hidden_failure()
@@ -101,11 +98,11 @@ class Batch:
 
     async def _all_settled(self) -> None:
         while self._running:
-            self._none_running = self._scope.invocation.loop.create_future()
+            self._none_running = asyncio.get_running_loop().create_future()
             try:
                 await self._none_running
             except asyncio.CancelledError:
-                if self._scope.invocation.termination.reason is not None:
+                if not self._kernel.is_running:
                     raise
                 # The caller's task was cancelled, which the batch's token now says too. Pass it on, as gather would.
                 for branch in list(self._running.values()):
@@ -116,9 +113,12 @@ class Batch:
         while len(self._running) < limit and (index := len(self._outcomes)) < len(self._jobs) and not self._ended():
             job = self._jobs[index]
             # Only a context's START can tell a replay whether an outside token fired before the branch began.
-            flat = self._rules.flat and not (job.token and is_outside(job.token, self._scope.invocation))
+            flat = self._rules.flat and (job.token is None or self._kernel.token.is_kin_of(job.token))
             kind = _FlatBranch if flat else ChildContext
-            branch = kind(Call(self._scope, job.name, job.token), _SUBTYPES[self._context.subtype], job.body, job.codec)
+            call = Call(self._kernel, self._scope, job.name, job.token)
+            branch = kind(call, _SUBTYPES[self._context.subtype], job.body, job.codec)
+            if index == 0:  # a later branch has no caller to raise to
+                branch.require_storable()
             self._outcomes.append((BatchItemStatus.CANCELLED, None))
             self._running[index] = branch
             branch.settlement().add_done_callback(partial(self._on_settled, index))
@@ -133,8 +133,8 @@ class Batch:
             self._count(index, branch)
         elif (failure := branch.failure() or branch.hidden_failure) is not None:
             self._unreported.append(failure)
-            if not branch.invocation.scheduler.replaying:
-                branch.invocation.log.warning("The %s failed while being cancelled.", branch, exc_info=failure)
+            if not branch.kernel.is_replaying:
+                branch.kernel.log.warning("The %s failed while being cancelled.", branch, exc_info=failure)
         # Only now is the slot free: the branch that ended may have decided the batch.
         self._admit()
         if not self._running and not self._none_running.done():
@@ -155,7 +155,7 @@ class Batch:
 
     def _hidden_failure(self) -> Exception | None:
         """What went wrong while the branches were being cancelled, such as an undo step."""
-        return recorded_as_one(self._context.invocation, self._unreported, "Branches failed while being cancelled")
+        return recorded_as_one(self._context.kernel, self._unreported, "Branches failed while being cancelled")
 
     def _read(self, reason: CompletionReason, outcomes: Sequence[Outcome]) -> BatchResult[Any]:
         items: list[BatchItem[Any]] = []
@@ -180,30 +180,4 @@ def _unpack(payload: str) -> tuple[CompletionReason, list[Outcome]]:
 class _FlatBranch(ChildContext):
     """Has no record. Its operations are filed under the batch, and it is replayed for as long as the batch is open."""
 
-    observed = has_record = False
-    _concluded = False
-
-    def open_frame(self) -> Frame:
-        return Frame(self.invocation, self.frame.owner, self.frame)
-
-    def is_forestalled(self) -> bool:
-        return False  # with no START, a replay could not tell
-
-    def announce(self) -> None:
-        pass
-
-    def conclude(self) -> None:
-        assert self.inside is not None
-        # An outcome with no record would overtake the record of a cancel that the branch itself made.
-        for note in self.inside.cancels:
-            if not note.settled:
-                note.followers.append(self.conclude)
-                return
-        self._concluded = True
-        self.invocation.scheduler.preempt(self)
-
-    def deliver_unrecorded(self) -> None:
-        if self._concluded:
-            self.deliver()
-        else:
-            super().deliver_unrecorded()
+    observed = has_record = needs_start = False

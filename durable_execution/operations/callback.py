@@ -11,9 +11,7 @@ from ..durations import Duration, to_seconds, whole_seconds
 from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError
 from ..protocol.limits import CALLBACK_TIMEOUT_SECONDS
 from ..protocol.records import FAILED, SUCCEEDED, TIMED_OUT, Record
-from ..runtime.operation import Call, Operation
-from ..runtime.ordering import SERVICE
-from ..runtime.scope import require_scope
+from ..runtime import SERVICE, Call, Operation
 from ..serialization import UNDECLARED, Codec, Serializer, external_codec
 from .arguments import external_serializer
 from .outcomes import RawText, read_result, recorded
@@ -33,9 +31,9 @@ class Callback(Generic[T]):
 
     def result(self) -> Coroutine[object, None, T]:
         """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
-        invocation, call = self._operation.invocation, "callback.result()"
-        require_scope(invocation, call, keyed=True)
-        return invocation.hand_out(call, self._operation.answer(self._codec))
+        kernel, call = self._operation.kernel, "callback.result()"
+        kernel.scope(call, keyed=True)
+        return kernel.hand_out(call, self._operation.answer(self._codec))
 
     def __repr__(self) -> str:
         return f"<Callback {self.id}>"
@@ -61,21 +59,20 @@ class CallbackOperation(Operation):
         return Callback(self, (await self.outcome()).callback_id, codec)
 
     async def answer(self, codec: Codec) -> Any:
-        require_scope(self.invocation, f"The await of the {self}", keyed=True)
+        self.kernel.scope(f"The await of the {self}", keyed=True)
         if not self.settled:
-            waiter = self.invocation.loop.create_future()
+            waiter = asyncio.get_running_loop().create_future()
             self._waiters[waiter] = None
             self.advance()
             try:
                 await waiter
             finally:
                 del self._waiters[waiter]
-                if not self._waiters:
-                    self.invocation.suspender.remove(self)
+                self.advance()
         record = self.final_record()
         if record.status == SUCCEEDED:
             return read_result(self, codec, record.result)
-        raise recorded(self.invocation, self._failure(record))
+        raise recorded(self.kernel, self._failure(record))
 
     def _failure(self, record: Record) -> CallbackError:
         reported = record.error
@@ -106,9 +103,8 @@ class CallbackOperation(Operation):
     def is_news(self) -> bool:
         return self._created and super().is_news()
 
-    def on_with_service(self) -> None:
-        if self._waiters:
-            super().on_with_service()
+    def has_waiters(self) -> bool:
+        return bool(self._waiters)
 
     def deliver(self) -> None:
         if self._created:

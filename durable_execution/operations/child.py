@@ -4,52 +4,53 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from ..cancellation import CancellationToken, involves_cancellation, is_cancellation
-from ..errors import NonDeterminismError, OperationCanceledError, SerializationError
+from ..errors import OperationCanceledError, SerializationError
 from ..protocol.records import SUCCEEDED, ErrorObject, Record
-from ..runtime.bodies import as_failure
-from ..runtime.frame import Frame
-from ..runtime.invocation import Invocation
-from ..runtime.operation import Call
-from ..runtime.tasks import outcome_of, unseen_error
-from ..runtime.tokens import WorkflowToken
+from ..runtime import Call, Caller, Progress, as_failure
 from ..serialization import Codec
-from .outcomes import error_object, is_oversized, rebuilt_error, recorded_as_one, recorded_failure_in, round_trip
+from .outcomes import (
+    error_object,
+    failed_cleanup,
+    is_oversized,
+    rebuilt_error,
+    recorded_failure_in,
+    round_trip,
+)
 from .stored import StoredOperation
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]
 
 
 class ChildContext(StoredOperation):
-    """none, STARTED: the body runs, replaying what is recorded under it. SUCCEEDED, FAILED: the body is skipped.
+    """With no record or a STARTED one, the body runs, and replays what is recorded under it. Else it is skipped.
 
     A cancelled context stays STARTED, and each replay cancels it again.
     """
 
     type = "CONTEXT"
     has_body = True
-    has_record = True
+    waits_at = None
 
     _error: ErrorObject | None = None
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
-    _body_ended = False
-    _cancelled_tasks: Sequence[asyncio.Task[Any]] = ()
     _token_fired = False
-    _rebuilt = False
+    """Whether the body's token had fired when the body ended."""
 
     def __init__(self, call: Call, subtype: str, body: ContextBody, codec: Codec) -> None:
         super().__init__(call, subtype)
         self._body = body
         self.codec = codec
-        # The result was too large to store, so the body rebuilds it from its own operations.
         self._rebuilds = self.record is not None and self.record.replay_children
+        """The result was too large to store, and the body has yet to rebuild it from its own operations."""
 
     async def result(self) -> Any:
+        self.require_storable()
         self.begin()
         cancellation = await self._settled()
         if (failure := self.failure()) is not None:
@@ -63,8 +64,16 @@ class ChildContext(StoredOperation):
 
     def begin(self) -> None:
         self.request()
-        if self._should_run():
-            self._start()
+        if self.caller is Caller.AWAITED and self.progress is not Progress.RECORDED and not self._is_forestalled():
+            # The body's token also fires on the caller's task.cancel(). Its operations do not inherit that, so that
+            # `finally: await ctx.step(...)` works as it does outside a context.
+            self._bodys_token = self.token.derive()
+            self.open_context(self._run(), self._on_body_end)
+
+    def _is_forestalled(self) -> bool:
+        # A replay comes to the same answer, because a body that was called has a START ahead of any record that
+        # cancels it. A context that has no record has no START either, so its body is always called.
+        return self.has_record and self.record is None and self.token.is_about_to_fire()
 
     def stored_error(self) -> ErrorObject | None:
         if self._error is not None or self.cancelled or self.payload is not None:
@@ -78,40 +87,19 @@ class ChildContext(StoredOperation):
     async def _settled(self) -> asyncio.CancelledError | None:
         """Passes `task.cancel()` on to the body and waits for it to unwind, as awaiting a coroutine would."""
         cancellation = None
-        self.frame.engage()
+        self.context.engage()
         try:
             while not self.settled:
                 try:
                     await self.settlement()
                 except asyncio.CancelledError as error:
-                    if self.invocation.termination.reason is not None:
+                    if not self.kernel.is_running:
                         raise
                     cancellation = error
                     self.interrupt()
         finally:
-            self.frame.disengage()
+            self.context.disengage()
         return cancellation
-
-    def _should_run(self) -> bool:
-        if self._completed or self._doomed or self.invocation.termination.reason is not None:
-            return False
-        return not self.is_forestalled()
-
-    def is_forestalled(self) -> bool:
-        # A replay finds the same: a body that was called has a START ahead of any record that cancels it.
-        return self.record is None and self.token.is_about_to_fire()
-
-    def open_frame(self) -> Frame:
-        return Frame(self.invocation, self, self.frame)
-
-    def _start(self) -> None:
-        self.inside = frame = self.open_frame()
-        frame.sealed = self._rebuilds
-        self.invocation.scheduler.when_live(self.announce)
-        # The body's token also fires on the caller's task.cancel(). Its operations do not inherit that, so that
-        # `finally: await ctx.step(...)` works as it does outside a context.
-        self._bodys_token = WorkflowToken(self.invocation, self.token)
-        frame.start(self._run(), self.stem, self.token, self.position, self._on_body_end)
 
     async def _run(self) -> Any:
         self._bodys_token.raise_if_cancelled()
@@ -121,34 +109,19 @@ class ChildContext(StoredOperation):
         return value
 
     def interrupt(self) -> None:
-        if self.inside is not None and not self._body_ended:
-            self._cancelled_tasks = [*self._cancelled_tasks, *self.inside.block.tasks]
-            self.inside.block.when_unshielded(self.inside.interrupt)
+        if self.inside is not None and self.inside.interrupt():
             self._bodys_token.fire("task cancelled")
 
     def withdraw(self) -> None:
         self.interrupt()
         super().withdraw()
 
-    def on_token(self, reason: str | None) -> None:
-        if self.inside is None:
-            super().on_token(reason)
-        else:
-            self._cancelled_tasks = [*self._cancelled_tasks, *self.inside.block.tasks]
-            self.inside.doom()
-
-    def _on_body_end(self, task: asyncio.Task[Any]) -> None:
+    def _on_body_end(self, value: Any, error: BaseException | None, interrupted: bool) -> None:
         assert self.inside is not None
-        self._body_ended = True
         self._bodys_token.unlink()
         self._token_fired = bool(self._bodys_token.seen.fired)
-        # The order of deliveries keeps every context until the invocation ends, so keep little.
-        self.inside.task = None
-        del self._bodys_token, self._body
-        value, error = outcome_of(task)
-        if self.invocation.termination.reason is not None or (error is not None and self.invocation.is_fatal(error)):
-            return
-        if error is not None and self._was_cancelled(error):
+        del self._bodys_token, self._body  # the operation stays in memory until the invocation ends
+        if error is not None and self._was_cancelled(error, interrupted):
             self.inside.end(partial(self._end_cancelled, error))
             return
         if error is None:
@@ -158,37 +131,39 @@ class ChildContext(StoredOperation):
                 error = unstorable
         if error is not None:
             self._error = error_object(as_failure(error, self))
-        self.inside.end(self.conclude, recorded=self.has_record and not self._rebuilds)
+        self.inside.end(self._conclude, recorded=self.has_record and not self._rebuilds)
 
     def _end_cancelled(self, error: BaseException) -> None:
-        self.hidden_failure = failed_cleanup(self.invocation, error, self._cancelled_tasks)
-        self.invocation.scheduler.preempt(self)
-
-    def _was_cancelled(self, error: BaseException) -> bool:
         assert self.inside is not None
+        self.hidden_failure = failed_cleanup(self.kernel, error, self.inside)
+        self.preempt()
+
+    def _was_cancelled(self, error: BaseException, interrupted: bool) -> bool:
         if not self._token_fired:
             return False
         if is_cancellation(error):
             return True
         # A durable cleanup that failed is a failure, though a cancellation led to it.
-        if recorded_failure_in(self.invocation, error) is not None:
+        if recorded_failure_in(self.kernel, error) is not None:
             return False
-        if not self.inside.interrupted and not involves_cancellation(error):
+        if not interrupted and not involves_cancellation(error):
             return False
-        if not self.invocation.scheduler.replaying:
-            self.invocation.log.warning("The %s raised while being cancelled.", self, exc_info=error)
+        if not self.kernel.is_replaying:
+            self.kernel.log.warning("The %s raised while being cancelled.", self, exc_info=error)
         return True
 
-    def conclude(self) -> None:
-        if not self._rebuilds:
-            self.invocation.scheduler.when_live(self._close)
-        else:
+    def _conclude(self) -> None:
+        if not self.has_record:
+            self.derive_outcome()
+        elif self._rebuilds:
             self._check_rebuilt(self.final_record())
+        else:
+            self.kernel.when_live(self._close)
 
     def _check_rebuilt(self, record: Record) -> None:
         upload_failed = self.payload is not None and self.will_offload(self.payload) and _is_unstored(record)
         if upload_failed or (self._error is None) == (record.status == SUCCEEDED):
-            self._rebuilt = True
+            self._rebuilds = False
             if record.result or record.error:  # the replay tool rebuilds every context, and what is stored stands
                 self.forget_result()
                 self._error = None
@@ -196,20 +171,17 @@ class ChildContext(StoredOperation):
             return
         now = "returned" if self._error is None else "raised {ErrorType}: {ErrorMessage}".format_map(self._error)
         message = f"The {self} {record.status.lower()} earlier, but its replay {now}."
-        self.invocation.fault(NonDeterminismError(f"{message} Workflow code must do the same on every replay."))
+        self.diverged(f"{message} Workflow code must do the same on every replay.")
 
     def _close(self) -> None:
-        assert self.inside is not None
         if self.settled:
             return
-        self.announce()
-        self.invocation.stale_waits.cancel_under(self.inside)
-        self.inside.sealed = True
+        self.seal_context()
         if (payload := self.payload) is None:
             self.write(self.update("FAIL", Error=self._error))
             return
         if self._token_fired:
-            self.invocation.count_ignored_cancellation(self)
+            self.kernel.log.note_ignored_cancellation(self)
         self.offload(payload, self._succeed, self._fail_to_store)
 
     def _succeed(self, payload: str) -> None:
@@ -223,27 +195,8 @@ class ChildContext(StoredOperation):
         self.write(self.update("FAIL", Error=self._error))
 
     def completed_at(self, record: Record) -> int | None:
-        return None if self._rebuilds and not self._rebuilt else super().completed_at(record)
-
-    def is_with_service(self) -> bool:
-        return False
-
-    def launch(self) -> None:
-        """Its body is workflow code, which starts when it is requested."""
+        return None if self._rebuilds else super().completed_at(record)
 
 
 def _is_unstored(record: Record) -> bool:
     return record.error.get("ErrorType") == SerializationError.__name__
-
-
-def failed_cleanup(
-    invocation: Invocation, cancellation: BaseException, tasks: Sequence[asyncio.Task[Any]]
-) -> Exception | None:
-    """What failed behind a cancel error, or in the tasks that it reached: gather() passes on only its first error."""
-    found = [recorded_failure_in(invocation, cancellation)]
-    for task in tasks:
-        if (error := unseen_error(task)) is not None:
-            failed = isinstance(error, Exception) and not is_cancellation(error)
-            found.append(cast(Exception, error) if failed else recorded_failure_in(invocation, error))
-    failures = list({id(error): error for error in found if error is not None}.values())
-    return recorded_as_one(invocation, failures, "Tasks failed while being cancelled")

@@ -9,48 +9,44 @@ from ..durations import Duration
 from ..errors import ConditionNotMetError, SerializationError
 from ..protocol.records import READY
 from ..retry import Retry, delay_after
-from ..runtime.bodies import Body
-from ..runtime.operation import Call
+from ..runtime import Body, Call
 from ..serialization import Codec
 from .outcomes import read_result
-from .step import AttemptedOperation, policy_delay
+from .step import Step, policy_delay
 
 DEFAULT_POLL = Retry(attempts=60, delay=5, max_delay=300, factor=1.5)
 
 PollPolicy = Retry | Callable[[Any, int], Duration | None]
 
 
-class Condition(AttemptedOperation):
+class Condition(Step):
+    kind = "WaitForCondition"
+
     def __init__(
         self,
         call: Call,
         check: Body,
-        args: tuple[Any, ...],
         codec: Codec,
         *,
         initial_state: Any,
         until: Callable[[Any], object],
         poll: PollPolicy,
     ) -> None:
-        super().__init__(call, "WaitForCondition")
-        self.body = check
-        self.codec = codec
-        self._args = args
-        self._initial_state = initial_state
+        super().__init__(call, check, codec, Retry.NEVER, leading=(initial_state,))
         self._until = until
         self._poll = poll
 
     def launch(self) -> None:
         self.announce()
         if self.record is None or not self.record.attempts:
-            self.run_attempt((self._initial_state,), self._args)
+            self.attempt(self.leading)
         else:
             self.begin_work()
             self.fetch(self.record.result, self._poll_again)
 
     def _poll_again(self, payload: str) -> None:
         try:
-            self.run_attempt((read_result(self, self.codec, payload),), self._args)
+            self.attempt((read_result(self, self.codec, payload),))
         except SerializationError as error:
             self.fail(error)
         self.end_work()

@@ -2,89 +2,67 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from ..cancellation import CancellationToken, TerminationReason, is_cancellation
+from ..cancellation import CancellationToken, is_cancellation
 from ..errors import SerializationError
 from ..protocol.limits import REPLY_BYTES, utf8_size
-from ..runtime.invocation import Invocation
-from ..runtime.scope import require_scope
-from ..runtime.tasks import outcome_of
-from ..runtime.termination import Reply, failure
-from ..runtime.tokens import REASON_CHARACTERS, WorkflowToken
+from ..runtime import REASON_CHARACTERS, Caller, Kernel, Reply, Scope, failure
 from ..serialization import Codec
 from .cancel_request import CancelRequest
-from .child import failed_cleanup
+from .outcomes import failed_cleanup
 from .reading import Reading
 
-Workflow = Callable[[Any, Invocation, CancellationToken], Awaitable[Any]]
+Workflow = Callable[[Any, Kernel, CancellationToken], Awaitable[Any]]
 
 
 class HandlerRun:
-    def __init__(self, invocation: Invocation, workflow: Workflow, input_codec: Codec, result_codec: Codec) -> None:
-        self._invocation = invocation
+    def __init__(self, kernel: Kernel, workflow: Workflow, input_codec: Codec, result_codec: Codec) -> None:
+        self._kernel = kernel
         self._workflow = workflow
         self._input_codec = input_codec
         self._result_codec = result_codec
-        self._token = WorkflowToken(invocation, invocation.termination.token)
+        self._token = kernel.token.derive()
         self._cancel_request: CancelRequest | None = None
-        self._cancelled_tasks: list[asyncio.Task[Any]] = []
 
     def start(self) -> None:
-        self._invocation.root.start(self._run(), "", self._token, None, self._finish)
+        Scope(self._kernel.root, "", self._token, None).start_body(self._run(), self._finish)
 
     async def _run(self) -> Any:
-        invocation = self._invocation
-        if invocation.options.cancellable:  # first, as senders look for it at the start of history
-            self._cancel_request = CancelRequest(require_scope(invocation, "The handler"), self._token)
+        kernel = self._kernel
+        if kernel.options.cancellable:  # this comes first, as senders look for it at the start of history
+            self._cancel_request = CancelRequest(kernel)
             self._cancel_request.request()
-            self._token.seen.listen(self._on_cancel)
+            self._token.seen.listen(kernel.root.cancel)
         try:
-            event = Reading(invocation.root, "input", "input", self._input_codec).decode(invocation.execution.input)
+            event = Reading(kernel, kernel.root, "input", "input", self._input_codec).decode(kernel.input)
         except SerializationError as error:
             raise SerializationError(f"The execution's input is not valid. {error}") from error.__cause__
-        return await self._workflow(event, invocation, self._token)
+        return await self._workflow(event, kernel, self._token)
 
-    def _on_cancel(self, _reason: str | None) -> None:
-        self._cancelled_tasks = list(self._invocation.root.block.tasks)
-        self._invocation.root.doom()
-
-    def _finish(self, task: asyncio.Task[Any]) -> None:
-        invocation = self._invocation
-        value, error = outcome_of(task)
-        if invocation.termination.reason is not None or (error is not None and invocation.is_fatal(error)):
-            return
+    def _finish(self, value: Any, error: BaseException | None, _interrupted: bool) -> None:
+        kernel = self._kernel
         if error is not None and self._was_cancelled() and is_cancellation(error):
-            invocation.root.end(lambda: self._end(self._cancellation(error)))
+            kernel.root.end(lambda: kernel.finish(self._cancellation(error)))
             return
-        end = partial(self._end, _success(value, self._result_codec) if error is None else failure(error))
-        if invocation.open_cleanups or self._was_cancelled():
-            invocation.root.end(end)  # other tasks have undoing or cleaning up to do
+        reply = _success(value, self._result_codec) if error is None else failure(error)
+        if kernel.open_cleanups or self._was_cancelled():  # other tasks have undoing or cleaning up to do
+            kernel.root.end(partial(kernel.finish, reply))
         else:
-            end()
-
-    def _end(self, reply: Reply) -> None:
-        invocation = self._invocation
-        # The handler's own error stands, but a result or a clean cancel must not rest on a replay that went astray.
-        has_failed = reply["Status"] == "FAILED" and reply is not invocation.termination.cancelled_reply
-        if has_failed or invocation.claims.check():
-            invocation.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
-        else:
-            invocation.scheduler.when_live(partial(self._end, reply))
+            kernel.finish(reply)
 
     def _was_cancelled(self) -> bool:
-        return self._cancel_request is not None and self._cancel_request.delivered
+        return self._cancel_request is not None and self._cancel_request.caller is Caller.DELIVERED
 
     def _cancellation(self, error: BaseException) -> Reply:
-        if (cleanup_error := failed_cleanup(self._invocation, error, self._cancelled_tasks)) is not None:
+        if (cleanup_error := failed_cleanup(self._kernel, error, self._kernel.root)) is not None:
             return failure(cleanup_error)
         message = (self._token.seen.reason or "The execution was cancelled.")[:REASON_CHARACTERS]
         reply = {"Status": "FAILED", "Error": {"ErrorType": "ExecutionCanceled", "ErrorMessage": message}}
-        termination = self._invocation.termination
+        termination = self._kernel.termination
         termination.cancelled_reply, termination.cancel_reason = reply, self._token.seen.reason
         return reply
 

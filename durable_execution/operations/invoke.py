@@ -10,8 +10,7 @@ from ..cancellation import TerminationReason
 from ..errors import InvokeError, SerializationError
 from ..protocol.limits import INVOKE_PAYLOAD_BYTES, NAME_CHARACTERS, utf8_size
 from ..protocol.records import SUCCEEDED
-from ..runtime.operation import Call, Operation
-from ..runtime.ordering import SERVICE
+from ..runtime import SERVICE, Call, Operation
 from ..serialization import Codec
 from .outcomes import read_result, recorded
 from .reading import Reading
@@ -62,7 +61,7 @@ class Invoke(Operation):
             data=reported.get("ErrorData"),
             status=record.status,
         )
-        raise recorded(self.invocation, failure)
+        raise recorded(self.kernel, failure)
 
     def launch(self) -> None:
         self.write(self.update("START", Payload=self._payload, ChainedInvokeOptions=self._target))

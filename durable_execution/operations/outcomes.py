@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-from ..cancellation import unfold
+from ..cancellation import is_cancellation, unfold
 from ..errors import SerializationError
 from ..protocol.limits import ERROR_BYTES, PAYLOAD_BYTES, utf8_size
 from ..protocol.records import ErrorObject
-from ..runtime.invocation import Invocation
-from ..runtime.operation import Operation
+from ..runtime import Context, Kernel, Operation
 from ..serialization import Codec, decode_error, encode_error
 
 
@@ -65,22 +64,32 @@ def error_object(error: BaseException) -> ErrorObject:
 
 
 def rebuilt_error(operation: Operation, stored: ErrorObject) -> Exception:
-    return recorded(operation.invocation, decode_error(stored))
+    return recorded(operation.kernel, decode_error(stored))
 
 
-def recorded(invocation: Invocation, error: Exception) -> Exception:
+def recorded(kernel: Kernel, error: Exception) -> Exception:
     """Marks a failure that history holds, so that a context being cancelled does not hide it."""
-    invocation.recorded_failures[id(error)] = error
+    kernel.recorded_failures[id(error)] = error
     return error
 
 
-def recorded_as_one(invocation: Invocation, failures: list[Exception], title: str) -> Exception | None:
+def recorded_as_one(kernel: Kernel, failures: list[Exception], title: str) -> Exception | None:
     """The only failure, or a group of several."""
     if not failures:
         return None
-    return recorded(invocation, ExceptionGroup(title, failures) if len(failures) > 1 else failures[0])
+    return recorded(kernel, ExceptionGroup(title, failures) if len(failures) > 1 else failures[0])
 
 
-def recorded_failure_in(invocation: Invocation, error: BaseException) -> Exception | None:
-    failures = invocation.recorded_failures
+def recorded_failure_in(kernel: Kernel, error: BaseException) -> Exception | None:
+    failures = kernel.recorded_failures
     return next((failures[id(part)] for part in unfold(error) if id(part) in failures), None)
+
+
+def failed_cleanup(kernel: Kernel, cancellation: BaseException, context: Context) -> Exception | None:
+    """What failed behind a cancel error, or in the tasks that it reached: gather() passes on only its first error."""
+    found = [recorded_failure_in(kernel, cancellation)]
+    for error in context.unseen_errors():
+        failed = isinstance(error, Exception) and not is_cancellation(error)
+        found.append(cast(Exception, error) if failed else recorded_failure_in(kernel, error))
+    failures = list({id(error): error for error in found if error is not None}.values())
+    return recorded_as_one(kernel, failures, "Tasks failed while being cancelled")

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import json
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..cpython import calling_place
 from ..errors import SerializationError
-from ..protocol import ids
-from ..protocol.ids import digest
+from ..protocol.kinds import READING
 from ..protocol.limits import PAYLOAD_BYTES
-from ..protocol.records import SUCCEEDED
-from ..runtime.frame import Frame
-from ..runtime.notes import READING_SUBTYPE, write_note
-from ..runtime.operation import Operation
+from ..runtime import Context, Kernel, Operation
 from ..serialization import Codec
 from ..serialization.codecs import adapter_of
 from ..serialization.faults import clip, safe_str
@@ -30,9 +25,9 @@ _INVALID = '{"$t":"invalid",'
 class Reading:
     """The codec of one input, answer or invoke's result. It writes a record only if validation could vary."""
 
-    def __init__(self, frame: Frame, stem: str, label: str, codec: Codec) -> None:
-        self._frame = frame
-        self._stem = stem
+    def __init__(self, kernel: Kernel, context: Context, stem: str, label: str, codec: Codec) -> None:
+        self._kernel, self._context = kernel, context
+        self._path = f"{stem}/reading"
         self._label = label
         self._codec = codec
         self._kept: str | None = None
@@ -42,15 +37,13 @@ class Reading:
     def of(cls, operation: Operation, codec: Codec) -> Codec:
         if adapter_of(codec) is None:
             return codec
-        return cls(operation.frame, operation.stem, f"result of the {operation}", codec)
+        return cls(operation.kernel, operation.context, operation.stem, f"result of the {operation}", codec)
 
     def decode(self, text: str) -> Any:
         if (adapter := adapter_of(self._codec)) is None:
             return self._codec.decode(text)
         text = text or "null"
-        record = self._frame.invocation.history.records.get(self._id)
-        if record is not None and record.status == SUCCEEDED:
-            self._kept = record.result
+        self._kept = self._kernel.read_note(self._path) or self._kept
         if self._kept is not None:
             return self._again(adapter, text, self._kept)
         try:
@@ -67,7 +60,7 @@ class Reading:
                 raise ValueError(f"it would take more than {PAYLOAD_BYTES:,} bytes")
             value = adapter.read_reading(text, kept)
         except Exception as error:
-            self._frame.invocation.warn(
+            self._kernel.log.warn(
                 f"What validation made of the {self._label} cannot be stored ({clip(safe_str(error), 200)}), so each "
                 "invocation validates it again. Draw defaults and read the clock or files in a step.",
                 calling_place(),
@@ -75,10 +68,6 @@ class Reading:
         else:
             self._keep(kept)
         return value
-
-    @property
-    def _id(self) -> str:
-        return ids.compose(self._frame.invocation.claims.id_format, digest(f"{self._stem}/reading"))
 
     def _again(self, adapter: Adapter, text: str, kept: str) -> Any:
         if kept.startswith(_INVALID):
@@ -93,10 +82,4 @@ class Reading:
 
     def _keep(self, kept: str) -> None:
         self._kept = kept
-        self._frame.invocation.scheduler.when_live(partial(self._write, kept))
-
-    def _write(self, kept: str) -> None:
-        # No body may act on the value before it is stored, or the retry after a crash would act on another.
-        scheduler = self._frame.invocation.scheduler
-        scheduler.hold(self)
-        write_note(self._frame, self._id, READING_SUBTYPE, kept, partial(scheduler.release, self))
+        self._kernel.write_note(self._context, self._path, READING, kept)

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeVarTuple
+from typing import Any, Self, TypeVarTuple
 
 from ..cancellation import CancellationToken, is_cancellation, unfold
 from ..durations import Duration
 from ..retry import RetryPolicy
-from ..runtime.block import Block
-from ..runtime.log import ExecutionLogger
-from ..runtime.scope import Scope, require_scope
-from ..runtime.tasks import start_task
+from ..runtime import Kernel, Scope, Shield
 from .outcomes import NoResult, recorded
-from .shield import Shield
 from .step import StepContext, plan_step
-
-if TYPE_CHECKING:
-    from ..runtime.invocation import Invocation
 
 Args = TypeVarTuple("Args")
 
@@ -26,8 +19,8 @@ Args = TypeVarTuple("Args")
 class Saga:
     """Made by `ctx.saga()`. Leaving the block normally, or suspending inside it, undoes nothing."""
 
-    def __init__(self, invocation: Invocation) -> None:
-        self._invocation = invocation
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
         self._undo_steps: list[tuple[Callable[[Scope], Coroutine[Any, Any, Any]], str | None]] = []
         self._scope: Scope | None = None
         self._open = False
@@ -49,16 +42,16 @@ class Saga:
         For an undo step that never runs twice, pass `at_most_once=True` together with `retry=Retry.NEVER`.
         """
         call = "saga.on_failure()"
-        scope = require_scope(self._invocation, call)
+        scope = self._kernel.scope(call)
         if not self._open or self._scope is None:
             raise RuntimeError("saga.on_failure() must be called inside its `async with ctx.saga() as saga` block.")
-        if scope.frame is not self._scope.frame:
+        if scope.context is not self._scope.context:
             raise RuntimeError(
                 "saga.on_failure() was called in a child context, which a replay may skip, and the undo step with it. "
                 "Add it before starting that context, or give the context a saga of its own."
             )
         undo_step = plan_step(
-            self._invocation,
+            self._kernel,
             call,
             body,
             args,
@@ -77,68 +70,68 @@ class Saga:
     async def __aenter__(self) -> Self:
         if self._scope is not None:
             raise RuntimeError("A saga can be entered once. Call ctx.saga() again.")
-        self._scope = scope = require_scope(self._invocation, "ctx.saga()")
-        self._block, self._outer_blocks = Block(self._invocation), scope.blocks
+        self._scope = scope = self._kernel.scope("ctx.saga()")
+        self._block, self._outer_blocks = scope.new_block(), scope.blocks
         scope.blocks = (*scope.blocks, self._block)
-        self._invocation.open_cleanups += 1
+        self._kernel.open_cleanups += 1
         self._open = True
         return self
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         assert self._scope is not None
-        invocation = self._invocation
+        kernel = self._kernel
         self._scope.blocks = self._outer_blocks
         try:
             if error is not None and self._calls_for_undoing(error):
-                async with Shield(invocation):
+                async with Shield(kernel):
                     await self._compensate(error)
         finally:
             self._open = False
-            invocation.open_cleanups -= 1
+            kernel.open_cleanups -= 1
 
     def _calls_for_undoing(self, error: BaseException) -> bool:
-        if self._invocation.termination.reason is not None:
+        if not self._kernel.is_running:
             return False
         # Closing a generator abandons the block, but is no reason to end the invocation.
-        return isinstance(error, GeneratorExit) or not self._invocation.is_fatal(error)
+        return isinstance(error, GeneratorExit) or not self._kernel.termination.is_fatal(error)
 
     async def _compensate(self, error: BaseException) -> None:
         left_running = list(self._block.tasks)
         # In a task of its own, so that a second task.cancel() cannot leave the undoing half done.
-        undoing = start_task(self._undo(), require_scope(self._invocation, "A saga").for_task("saga", fixed=True))
+        undoing = self._kernel.scope("A saga").for_task("saga").start_task(self._undo())
         cancellation = None
         while not undoing.done():
             try:
                 await asyncio.wait([undoing])
             except asyncio.CancelledError as again:
-                if self._invocation.termination.reason is not None:
+                if not self._kernel.is_running:
                     raise
                 cancellation = again
         undo_failures = undoing.result()
         if failures := [*_failures_of(left_running, besides=error), *undo_failures]:
             # A group that held a CancelledError would pass `except Exception` by.
             members = [error, *failures] if isinstance(error, Exception) else failures
-            raise recorded(self._invocation, ExceptionGroup("The saga failed, and so did its cleanup", members))
+            raise recorded(self._kernel, ExceptionGroup("The saga failed, and so did its cleanup", members))
         if cancellation is not None:
             raise cancellation from error
 
     async def _undo(self) -> list[Exception]:
         # What the block left running stops first: an undo step must not overlap the step that it undoes.
-        stopped = self._invocation.loop.create_future()
+        stopped = asyncio.get_running_loop().create_future()
         self._block.stop(lambda: None if stopped.done() else stopped.set_result(None))
         await stopped
         self._open = False
         failures = []
         for undo_step, key in reversed(self._undo_steps):
-            scope = require_scope(self._invocation, "An undo step")
-            if key is not None and scope.frame.keys is not None:
-                scope.frame.keys.discard(key)
+            scope = self._kernel.scope("An undo step")
+            if key is not None:
+                scope.give_back_key(key)
             try:
                 await undo_step(scope)
             except Exception as failure:
                 # The task that this is raised in may be one that nothing awaits any more.
-                if id(failure) not in self._invocation.recorded_failures:  # else its last attempt has logged it
-                    logger = ExecutionLogger(self._invocation, muted_on_replay=True)
+                if id(failure) not in self._kernel.recorded_failures:  # else its last attempt has logged it
+                    logger = self._kernel.log.logger(is_muted=self._kernel.is_muted)
                     logger.error("An undo step failed.", exc_info=failure)
                 failures.append(failure)
         return failures

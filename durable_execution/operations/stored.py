@@ -8,14 +8,13 @@ from typing import Any
 
 from ..errors import SerializationError
 from ..protocol.records import SUCCEEDED
-from ..runtime.operation import Operation
+from ..runtime import Operation
 from ..serialization import Codec
 from ..serialization.codecs import refusal
 from ..serialization.offloading import OffloadingCodec, PayloadStore
 from .outcomes import read_result
 
 _UNSET = object()
-_BRANCHES = ("MapIteration", "ParallelBranch")
 
 
 class StoredOperation(Operation):
@@ -27,17 +26,12 @@ class StoredOperation(Operation):
     _value: Any = _UNSET
     """The decoded result, if this invocation has made it."""
 
-    def request(self) -> None:
-        if (reason := self._refusal()) is not None:
-            self.settled = True
+    def require_storable(self) -> None:
+        """Refuses a body whose declared result cannot be stored. With a record, a replay must go on as before."""
+        codec = self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec
+        if self.record is None and (reason := refusal(codec)) is not None:
+            self.forgo()
             raise SerializationError(f"The {self} was not run, as its result could not be stored. {reason}")
-        super().request()
-
-    def _refusal(self) -> str | None:
-        # With a record, a replay must go the way that it went. A batch's later branches have no caller to raise to.
-        if self.record is not None or (self.subtype in _BRANCHES and self.position[2] > 0):
-            return None
-        return refusal(self.codec.inner if isinstance(self.codec, OffloadingCodec) else self.codec)
 
     def stored_payload(self) -> str:
         return self.final_record().result if self.payload is None else self.payload
@@ -61,7 +55,7 @@ class StoredOperation(Operation):
             return
 
         def finish(action: Callable[[], None]) -> None:
-            if self.frame.writable() is self.frame:  # else its context has closed meanwhile
+            if self.context.is_writable():  # else its context has closed meanwhile
                 action()
             self.end_work()
 
@@ -69,7 +63,7 @@ class StoredOperation(Operation):
             finish(lambda: fail(SerializationError(f"The result of the {self} cannot be stored. {error}")))
 
         self.begin_work()
-        self.invocation.transfers.start(
+        self.transfer(
             partial(store._store, payload), lambda reference: finish(lambda: write(reference)), failed, upload=True
         )
 
@@ -78,28 +72,22 @@ class StoredOperation(Operation):
         if (store := self._store()) is None or not store._is_reference(payload):
             then(payload)
             return
-        invocation, holder = self.invocation, object()
+        kernel, release = self.kernel, self.kernel.hold()
 
         def done(text: str) -> None:
-            invocation.scheduler.release(holder)
-            if invocation.termination.reason is None:
+            release()
+            if kernel.is_running:
                 then(text)
 
         def failed(error: SerializationError) -> None:
             # Earlier invocations went on with the value, so this one must not go on with an error in its place.
-            invocation.fault(SerializationError(f"The result of the {self} cannot be read. {error}"))
+            kernel.termination.fault(SerializationError(f"The result of the {self} cannot be read. {error}"))
 
-        invocation.scheduler.hold(holder)
-        invocation.transfers.start(partial(store._fetch, payload), done, failed, upload=False)
+        self.transfer(partial(store._fetch, payload), done, failed, upload=False)
 
     def deliver(self) -> None:
-        if (
-            self.payload is None
-            and isinstance(self.codec, OffloadingCodec)
-            and self.record
-            and self.record.status == SUCCEEDED
-        ):
-            self.fetch(self.record.result, self._deliver_fetched)
+        if self.payload is None and isinstance(self.codec, OffloadingCodec) and self.status == SUCCEEDED:
+            self.fetch(self.final_record().result, self._deliver_fetched)
         else:
             super().deliver()
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from ..cancellation import TerminationReason
 from ..durations import whole_seconds
 from ..protocol.limits import DELAY_SECONDS
-from ..runtime.operation import Call, Operation
-from ..runtime.ordering import SERVICE
+from ..runtime import SERVICE, Call, Operation
 
 
 class Wait(Operation):
@@ -26,8 +25,5 @@ class Wait(Operation):
         if self.record is None:
             seconds = self._seconds
             if self._until_ms is not None:
-                seconds = min((self._until_ms - self.invocation.host.epoch_ms()) / 1000, DELAY_SECONDS)
+                seconds = min((self._until_ms - self.kernel.now_ms()) / 1000, DELAY_SECONDS)
             self.write(self.update("START", WaitOptions={"WaitSeconds": whole_seconds(seconds)}))
-
-    def on_left_open(self) -> None:
-        self.invocation.stale_waits.add(self)

@@ -8,9 +8,7 @@ from typing import Any
 from ..cancellation import CancellationToken
 from ..errors import CallbackSubmitterError, OperationCanceledError
 from ..retry import RetryPolicy
-from ..runtime.bodies import Body
-from ..runtime.operation import Call
-from ..runtime.scope import require_scope
+from ..runtime import Body, Call
 from ..serialization import UNDECLARED, Codec, stored_codec
 from .callback import CallbackOperation
 from .child import ChildContext
@@ -24,18 +22,17 @@ _NO_RESULT = stored_codec(UNDECLARED, NoResult())
 def wait_for_callback(
     call: Call,
     submitter: Body,
-    args: tuple[Any, ...],
     codec: Codec,
     *,
     timeouts: dict[str, int],
     retry: RetryPolicy,
 ) -> Coroutine[Any, Any, Any]:
     async def submit_and_wait(context: ChildContext, _token: CancellationToken) -> Any:
-        inner = require_scope(context.invocation, "ctx.wait_for_callback()")
-        operation = CallbackOperation(Call(inner), timeouts)
+        inner = context.kernel.scope("ctx.wait_for_callback()")
+        operation = CallbackOperation(Call(call.kernel, inner), timeouts)
         operation.label = f"callback of the {context}"
         callback = await operation.create(RawText())
-        step = Step(Call(inner), submitter, args, _NO_RESULT, retry, leading=(callback.id,))
+        step = Step(Call(call.kernel, inner), submitter, _NO_RESULT, retry, leading=(callback.id,))
         step.label = f"submitter of the {context}"
         try:
             await step.result()
@@ -43,7 +40,7 @@ def wait_for_callback(
             raise
         except Exception as error:
             failure = CallbackSubmitterError(f"The {step} failed: {error}", error_type=type(error).__name__)
-            raise recorded(step.invocation, failure) from error
+            raise recorded(step.kernel, failure) from error
         return await callback.result()
 
     # The context stores the answer as it was sent, so that it is decoded only by the declared type.

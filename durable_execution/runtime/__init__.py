@@ -1,1 +1,33 @@
-"""What runs one invocation: the loop, the scheduler, bodies and the checkpointer."""
+"""The kernel: all that code outside this package may use of the runtime. It is not public.
+
+An operation is a subclass of `Operation`, or a function that composes others. docs/architecture.md says how to add one.
+"""
+
+from .aio.loop import current_kernel
+from .claims import is_new_work
+from .ending import Reply, failure
+from .failure_log import is_failure_line, log_failed_attempt
+from .host import HOST_ATTRIBUTE, Host
+from .invocation import Invocation
+from .journal.state import ExecutionState
+from .kernel import Kernel, Options, current_log_fields
+from .loop.queues import QueueLoop
+from .machine import emit_warning
+from .operation import Call, Operation
+from .order.deliverable import SERVICE, Caller, Progress
+from .shield import Shield
+from .tree.context import Context
+from .tree.scope import RANDOM, Scope
+from .tree.tokens import REASON_CHARACTERS
+from .work.attempts import Body, Ending, Raised, Returned, Stopped, as_failure
+from .work.threads import BodyThread
+
+# fmt: off
+__all__ = [  # noqa: RUF022
+    "Invocation", "ExecutionState", "Options",  # for the decorator
+    "Kernel", "Call", "Operation", "Caller", "Progress", "SERVICE", "Reply", "failure",  # to record and await
+    "Body", "Ending", "Raised", "Returned", "Stopped", "as_failure", "log_failed_attempt",  # to run a body
+    "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
+    "current_kernel", "current_log_fields", "is_failure_line",  # for integrations
+    "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
+]

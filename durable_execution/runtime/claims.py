@@ -1,29 +1,21 @@
 """Matches what workflow code asks for with what history holds, and stops the execution where the two disagree."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..cpython import calling_place
 from ..errors import NonDeterminismError
 from ..protocol import ids
+from ..protocol.fingerprints import fingerprint
 from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
-from ..protocol.kinds import describe
+from ..protocol.kinds import ARGUMENTS, BOOKKEEPING, CANCEL, TIMER, describe
 from ..protocol.records import CANCEL_REQUEST, OUTCOMES, Record
-from .diagnosis import where
-from .notes import READING_SUBTYPE
-from .operation import ARGUMENTS_SUBTYPE
-from .ordering import ORDER_SUBTYPE
-from .resumption import RESUME_SUBTYPE
+from .journal.checkpointer import Checkpointer
+from .log import Log
+from .loop.diagnosis import where
+from .order.deliverable import Deliverable
 
-if TYPE_CHECKING:
-    from .invocation import Invocation
-    from .operation import Call, Operation
-
-TIMER_SUBTYPE = "Timer"
-BOOKKEEPING = (ORDER_SUBTYPE, ARGUMENTS_SUBTYPE, READING_SUBTYPE, RESUME_SUBTYPE)
-"""The records that the SDK keeps for itself, and that workflow code never asks for."""
-_OFTEN_UNRECORDED = (TIMER_SUBTYPE, "Cancel", CANCEL_REQUEST, "MapIteration", "ParallelBranch")
+_OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, "MapIteration", "ParallelBranch")
 _BATCHES = {"Map": "items", "Parallel": "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
 _FIX = (
@@ -38,71 +30,69 @@ _Signature = tuple[int, str, str | None, str]
 class Claims:
     """Each operation claims its record when it is made. No new work starts while a record that matters is unclaimed."""
 
-    def __init__(self, invocation: Invocation) -> None:
-        """Call when history is loaded."""
-        self._invocation = invocation
-        self._loaded = [record for record in invocation.history.records.values() if record.type != "EXECUTION"]
-        self.foreign: NonDeterminismError | None = None
-        """Why this release cannot go on with the execution at all."""
-        try:
-            self.id_format = ids.format_of(self._loaded)
-        except NonDeterminismError as error:
-            self.id_format, self.foreign = 1, error
+    def __init__(self, checkpointer: Checkpointer, log: Log) -> None:
+        self._checkpointer, self._state, self._log = checkpointer, checkpointer.state, log
+        self._loaded = self._state.loaded
+        self.may_yet_get_there: Callable[[], bool] = lambda: False
+        """Whether workflow code waits for a thread or a socket, after which it may claim more."""
         self._unclaimed = {record.id[: ids.STEM]: record for record in self._loaded}
-        self._has_corrections = any(record.subtype == ARGUMENTS_SUBTYPE for record in self._loaded)
+        self._has_corrections = any(record.subtype == ARGUMENTS for record in self._loaded)
         self.checked = not self._loaded
         self.made = 0
         """How many operations workflow code has made in this invocation."""
-        self.blamed: Operation | None = None
-        """What was asked for in the place of an unclaimed record."""
+        self.blamed_id: str | None = None
         self._turns: list[int] | None = None
-        self._new: list[Operation] = []
+        self._new: list[Deliverable] = []
         self._timer_packages: set[tuple[str | None, str]] = set()
         self._displaced: set[_Signature] = set()
-        """Those of records that were claimed with other arguments."""
+        """The signatures of records that were claimed with other arguments."""
         self._unmatched: set[_Signature] = set()
-        """Those of calls that found no record with their arguments."""
+        """The signatures of calls that found no record with their arguments."""
 
-    def claim(self, operation: Operation, call: Call) -> None:
-        """Gives the operation its id, its turn and its record."""
+    def claim(self, operation: Deliverable, asked: Fingerprint) -> Fingerprint:
+        """Gives the operation its id, its turn and its record. Returns the fingerprint that history has for it."""
         self.made += 1
         operation.record = record = self._unclaimed.pop(operation.stem, None)
-        is_timer, fingerprint, stored = operation.subtype == TIMER_SUBTYPE, call.fingerprint, NO_FINGERPRINT
-        if self.id_format == 1:
-            operation.id, operation.turn, fingerprint = operation.stem, operation.sequence, NO_FINGERPRINT
+        stored = NO_FINGERPRINT
+        if self._state.id_format == 1:
+            operation.id, operation.turn = operation.stem, operation.sequence
         elif record is None:
             # The cancel request takes no turn, so that making a handler cancellable changes no other id.
-            operation.turn = 0 if operation.subtype == CANCEL_REQUEST else self._next_turn(is_timer)
-            operation.id = ids.compose(2, operation.stem, operation.turn, fingerprint)
+            operation.turn = 0 if operation.subtype == CANCEL_REQUEST else self._next_turn(operation.subtype == TIMER)
+            operation.id = ids.compose(2, operation.stem, operation.turn, asked)
         else:
             operation.id = record.id
             operation.turn, stored = ids.read(record.id)
-        self._invocation.host.on_operation(operation)
-        if self._invocation.termination.reason is not None:
-            return  # a `finally` block that is being unwound asks for what would not come next
+        return stored
+
+    def compare(self, operation: Deliverable, asked: Fingerprint, stored: Fingerprint, args: Sequence[Any]) -> None:
+        """Raises if the record is another operation's, and warns if only its arguments differ."""
+        record = operation.record
+        if self._state.id_format == 1:
+            asked = NO_FINGERPRINT
         if record is not None and not operation.matches(record):
             raise self._fault(
                 f"The workflow asked for the {operation}, but history has the {describe(record.subtype, record.name)} "
                 f"at that position. {_SAME_CALLS} {_FIX}"
             )
-        if is_timer and not self.checked:
-            owner = operation.frame.owner
-            self._timer_packages.add((None if owner is None else owner.id, fingerprint[0]))
+        if not self.checked and operation.subtype == TIMER:
+            owner = operation.context.owner
+            self._timer_packages.add((None if owner is None else owner.id, asked[0]))
         if record is None:
             if not self.checked:
                 self._new.append(operation)
             if self._displaced or not self.checked:
-                self._on_unmatched(operation, fingerprint, stored)
+                self._on_unmatched(operation, asked, stored)
             return
         if self._has_corrections and (note := self._unclaimed.get(_correction_stem(operation))) is not None:
             stored = ids.read(note.id)[1]
-        if fingerprint != stored and self._invocation.host.has_a_spy(call.args):
-            fingerprint = stored[0], stored[1] if operation.subtype in _BATCHES else fingerprint[1]
-        if fingerprint != stored:
-            self._on_other_arguments(operation, fingerprint, stored)
+        if asked != stored and self._checkpointer.machine.has_a_spy(args):
+            asked = stored[0], stored[1] if operation.subtype in _BATCHES else asked[1]
+        if asked != stored:
+            self._on_other_arguments(operation, asked, stored)
             if operation.has_body and record.status not in OUTCOMES and operation.subtype not in _BATCHES:
                 # Its outcome will be for these arguments, but its id names the others for good.
-                operation.correction = ids.compose(2, _correction_stem(operation), 0, fingerprint)
+                operation.correction = ids.compose(2, _correction_stem(operation), 0, asked)
 
     def _next_turn(self, is_timer: bool) -> int:
         """The order of creation settles ties. It is stored, as a library's tasks and threads can change it on replay.
@@ -112,14 +102,14 @@ class Claims:
         if self._turns is None:
             self._turns = [0, 0]
             for record in self._loaded:
-                counter = record.subtype == TIMER_SUBTYPE
+                counter = record.subtype == TIMER
                 self._turns[counter] = max(self._turns[counter], ids.read(record.id)[0])
         self._turns[is_timer] = turn = min(self._turns[is_timer] + 1, ids.LAST_TURN)
         return turn
 
     # Changed arguments.
 
-    def _on_other_arguments(self, operation: Operation, asked: Fingerprint, stored: Fingerprint) -> None:
+    def _on_other_arguments(self, operation: Deliverable, asked: Fingerprint, stored: Fingerprint) -> None:
         if operation.subtype in _BATCHES:  # its results are paired with the items by their index alone
             reordered = asked[1] != stored[1] and asked[1][ids.UNORDERED] == stored[1][ids.UNORDERED]
             if reordered or asked[0][ids.FIXED] != stored[0][ids.FIXED]:
@@ -131,13 +121,13 @@ class Claims:
             if signature in self._unmatched:
                 raise self._swapped(operation)
             self._displaced.add(signature)
-        if operation.subtype != TIMER_SUBTYPE:  # libraries draw delays at random, and two may be equal by chance
+        if operation.subtype != TIMER:  # libraries draw delays at random, and two may be equal by chance
             self._on_unmatched(operation, asked, stored)
         if asked[0] != stored[0]:
             self._warn_of_arguments(operation)
-        elif asked[1] and stored[1] and operation.subtype != TIMER_SUBTYPE:
+        elif asked[1] and stored[1] and operation.subtype != TIMER:
             # Any edit to a body can change what it captures, so this must not fail a strict test.
-            self._invocation.log_once(
+            self._log.once(
                 f"The body of the {operation} uses other values than when it first ran, and history's record of it "
                 "stands. Unless you changed them on purpose, they vary between replays.",
                 calling_place(),
@@ -147,26 +137,27 @@ class Claims:
     def suspects_a_swap(self) -> bool:
         return bool(self._displaced)
 
-    def excuse_changes(self) -> None:
-        """A body has changed its own arguments. A replay skips that, which is why earlier calls had other ones."""
-        self._displaced = {signature for signature in self._displaced if signature[0]}  # no body can change a subject
+    def excuse_changes(self, args: Sequence[Any], before: Fingerprint) -> None:
+        """Call after a body has run. If it changed its own arguments, that is why a replay saw other ones earlier."""
+        if fingerprint(None, args) != before:
+            self._displaced = {each for each in self._displaced if each[0]}  # a body cannot change a call's subject
 
-    def _warn_of_arguments(self, operation: Operation) -> None:
-        self._invocation.warn(
+    def _warn_of_arguments(self, operation: Deliverable) -> None:
+        self._log.warn(
             f"The {operation} has other arguments than when it first ran, and history's record of it stands. "
             "Unless you changed them on purpose, they vary between replays: make them in a step, use ctx.now() or "
             "ctx.uuid4(), or sort the set that they come from.",
             calling_place(),
         )
 
-    def _on_unmatched(self, operation: Operation, asked: Fingerprint, stored: Fingerprint) -> None:
+    def _on_unmatched(self, operation: Deliverable, asked: Fingerprint, stored: Fingerprint) -> None:
         for signature in _signatures(operation, asked, stored):
             if signature in self._displaced:
                 raise self._swapped(operation)
             self._unmatched.add(signature)
 
-    def _swapped(self, operation: Operation) -> Exception:
-        if operation.subtype == TIMER_SUBTYPE:
+    def _swapped(self, operation: Deliverable) -> Exception:
+        if operation.subtype == TIMER:
             return self._fault(
                 f"The workflow sets a timer that history has at another position. {_SAME_CALLS} Look for a sleep, a "
                 "timeout or a task that only some invocations have."
@@ -177,7 +168,7 @@ class Claims:
             "or give each a key= and gather() them."
         )
 
-    def other_items(self, batch: Operation) -> Exception:
+    def other_items(self, batch: Deliverable) -> Exception:
         return self._fault(
             f"The {batch} has other {_BATCHES[batch.subtype]} than when it began, so its results would not be theirs. "
             "They must be the same, in the same order, on every replay: make them in a step."
@@ -187,7 +178,7 @@ class Claims:
 
     def missed(self) -> list[Record]:
         """The unclaimed records that show that this replay has gone another way."""
-        records, skipped = self._invocation.history.records, set[str]()
+        records, skipped = self._state.records, set[str]()
         if not self._unclaimed:
             return []
         for record in self._loaded:  # a parent comes before its children
@@ -199,11 +190,12 @@ class Claims:
     def _matters(self, record: Record) -> bool:
         if record.subtype == CANCEL_REQUEST:  # a handler that is no longer cancellable leaves one behind
             return record.status in OUTCOMES
-        if record.subtype == TIMER_SUBTYPE:  # if its package set no timer here this time, none can have been moved
-            package, setting = NO_FINGERPRINT if self.id_format == 1 else ids.read(record.id)[1]
+        if record.subtype == TIMER:
+            # A library may set timers in only some invocations. If it set none here this time, none can have moved.
+            package, setting = NO_FINGERPRINT if self._state.id_format == 1 else ids.read(record.id)[1]
             if (record.parent_id, package) in self._timer_packages:
                 return True
-            # Unless it was moved to another package. A timer like it would have been handed over along with it.
+            # But this one may have moved to another package. Its twin would have been handed to the service with it.
             twins = (each for each in self._new if setting and each.id.endswith(setting) and not each.settled)
             return record.type == "WAIT" and any(twins)
         return record.subtype not in BOOKKEEPING
@@ -213,7 +205,7 @@ class Claims:
         if self.checked:
             return True
         if missed := self.missed():
-            if not self._invocation.suspender.awaits_workflow_io():  # else workflow code may yet get there
+            if not self.may_yet_get_there():
                 self._fault(self.explain(missed[0]))
             return False
         self.checked, self._new = True, []
@@ -222,10 +214,10 @@ class Claims:
     def explain(self, record: Record) -> str:
         waiting = [each for each in self._new if is_new_work(each)]
         namesakes = [each for each in self._new if each.matches(record)]
-        self.blamed = instead = next(iter(namesakes + waiting), None)
-        if instead is not None:
+        if (instead := next(iter(namesakes + waiting), None)) is not None:
+            self.blamed_id = instead.id
             asked = f"It asks for the {instead}{' at another position' * bool(namesakes)}."
-        elif tasks := self._invocation.loop.workflow_tasks():
+        elif tasks := self._checkpointer.loop.workflow_tasks():
             asked = f"{where(tasks)} If a body or a child context set what it awaits, that is skipped on replay."
         else:
             asked = "It returns first."
@@ -235,15 +227,15 @@ class Claims:
         )
 
     def _fault(self, message: str) -> Exception:
-        return self._invocation.fault(NonDeterminismError(message))
+        return self._checkpointer.termination.fault(NonDeterminismError(message))
 
 
-def is_new_work(operation: Operation) -> bool:
+def is_new_work(operation: Deliverable) -> bool:
     """Whether it is awaited and has no record, though its kind always gets one."""
     return operation.record is None and not operation.settled and operation.subtype not in _OFTEN_UNRECORDED
 
 
-def _correction_stem(operation: Operation) -> str:
+def _correction_stem(operation: Deliverable) -> str:
     return digest(f"{operation.stem}/arguments")
 
 
@@ -251,10 +243,10 @@ def _is_skipped(context: Record) -> bool:
     return context.type == "CONTEXT" and context.status in OUTCOMES and not context.replay_children
 
 
-def _signatures(operation: Operation, fingerprint: Fingerprint, other: Fingerprint) -> list[_Signature]:
+def _signatures(operation: Deliverable, own: Fingerprint, other: Fingerprint) -> list[_Signature]:
     """One for each digest that the other fingerprint does not share."""
     return [
         (index, operation.subtype, operation.name, part)
-        for index, part in enumerate(fingerprint)
+        for index, part in enumerate(own)
         if part and part != other[index]
     ]

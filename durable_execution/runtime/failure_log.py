@@ -1,27 +1,22 @@
 """The log lines of failed attempts and failed executions."""
 
-from __future__ import annotations
-
 import logging
 import re
-from typing import TYPE_CHECKING
 
 from ..protocol.records import ErrorObject
 from ..serialization import decode_error
-from .log import ExecutionLogger
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
-    from .operation import Operation
+from .ending import TerminationManager
+from .journal.entry import Entry
+from .log import ExecutionLogger, Log
 
 
 def log_failed_attempt(
-    operation: Operation, attempt: int, error: ErrorObject, retry_seconds: int | None, *, undoes: bool
+    log: Log, operation: Entry, attempt: int, error: ErrorObject, retry_seconds: int | None, *, undoes: bool
 ) -> None:
-    """A warning, as the workflow may yet deal with it. Nothing makes up for an undo step that is given up."""
-    if not operation.invocation.host.observed:
+    """It is a warning, as the workflow may yet deal with it. For an undo step that is given up, it is an error."""
+    if not log.machine.observed:
         return
-    logger = ExecutionLogger(operation.invocation, operation, attempt)
+    logger = log.logger(operation, attempt)
     what = f"Attempt {attempt} of the {operation} failed with {error.get('ErrorType')}"
     if retry_seconds is not None:
         message = f"{what}. It is retried in {retry_seconds} s."
@@ -32,14 +27,14 @@ def log_failed_attempt(
         _log(logger, logging.WARNING, f"{what}. It is not retried.", error, willRetry=False)
 
 
-def log_failed_execution(invocation: Invocation) -> None:
+def log_failed_execution(log: Log, termination: TerminationManager) -> None:
     """Call once the reply is final. No invocation follows a FAILED reply, so no replay repeats the line."""
-    reply = invocation.termination.ending
-    if isinstance(reply, BaseException) or reply is invocation.termination.cancelled_reply:
+    reply = termination.reply
+    if isinstance(reply, BaseException) or reply is termination.cancelled_reply:
         return
-    if reply.get("Status") == "FAILED" and invocation.host.observed:
+    if reply.get("Status") == "FAILED" and log.machine.observed:
         error = reply["Error"]
-        _log(invocation.log, logging.ERROR, f"The execution failed with {error.get('ErrorType')}.", error)
+        _log(log.logger(), logging.ERROR, f"The execution failed with {error.get('ErrorType')}.", error)
 
 
 def is_failure_line(record: logging.LogRecord) -> bool:
@@ -47,7 +42,7 @@ def is_failure_line(record: logging.LogRecord) -> bool:
 
 
 def _log(logger: ExecutionLogger, level: int, message: str, error: ErrorObject, **fields: object) -> None:
-    # The stored error and not the live one, as it is bounded in size and holds no HTTP credentials.
+    # This logs the stored error and not the live one, as that is bounded in size and holds no HTTP credentials.
     if logger.isEnabledFor(level):
         logger.log(level, "%s", message, exc_info=_with_type(decode_error(_printable(error))), extra=fields)
 

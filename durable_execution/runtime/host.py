@@ -1,94 +1,32 @@
-"""What an invocation takes from the world around it."""
+"""The hooks through which the local runner and the replay tool watch and steer an invocation."""
 
-from __future__ import annotations
+from collections.abc import Coroutine
+from typing import Any
 
-import asyncio
-import contextlib
-import selectors
-import time
-import warnings
-from collections.abc import Callable, Coroutine, Sequence
-from typing import TYPE_CHECKING, Any
-
-from ..errors import DeterminismWarning
-from ..protocol.transport import Transport
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    from .bodies import Body
-    from .invocation import Invocation
-    from .loop import WorkflowLoop
-    from .operation import Operation
+from .kernel import Kernel
+from .machine import Machine
+from .operation import Operation
+from .work.attempts import Body
 
 HOST_ATTRIBUTE = "_durable_execution_host"
 """The local runner hands its host over on the Lambda context, which passes through any middleware."""
 
 
-def emit_warning(warning: DeterminismWarning) -> None:
-    warnings.warn_explicit(warning, DeterminismWarning, warning.file, warning.line)
+class Host(Machine):
+    """On Lambda, the hooks do nothing."""
 
-
-class Host:
-    """Real time and real calls. The local runner substitutes its own."""
-
-    observed = True
-    """Whether plugins run. A check against a saved history must emit no spans or metrics."""
-
-    writes = True
-    """Whether checkpoints reach a service."""
-
-    on_workflow: Callable[[bool], None] | None = None
-    """Called on the loop's thread with True before each stretch of workflow code, and with False after it."""
-
-    def __init__(self, transport: Transport) -> None:
-        self.transport = transport
-        self._executor: Executor | None = None
-
-    def monotonic(self) -> float:
-        return time.monotonic()
-
-    def epoch_ms(self) -> int:
-        return time.time_ns() // 1_000_000
-
-    def selector(self, loop: WorkflowLoop) -> selectors.BaseSelector:
-        return selectors.DefaultSelector()
-
-    def watch(self, invocation: Invocation) -> None:
+    def watch(self, kernel: Kernel) -> None:
         """Called when history is loaded, before any workflow code."""
 
     def on_operation(self, operation: Operation) -> None:
-        """Called as workflow code creates an operation, before its record is checked."""
+        """Called as workflow code makes an operation, before that is compared with its record."""
 
     def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
         """Called as `call`, such as "ctx.step()", hands workflow code something that it must await."""
-
-    def on_termination(self) -> None:
-        """Called once the reply is fixed, before any workflow task is unwound."""
-
-    def warn(self, warning: DeterminismWarning) -> None:
-        """Reports what the runtime has noticed, and logged already. It must not raise into workflow code."""
-        with contextlib.suppress(DeterminismWarning):  # as under `-W error`
-            emit_warning(warning)
-
-    def has_a_spy(self, args: Sequence[Any]) -> bool:
-        """Whether one of a call's arguments is a test's record of what ran, which is bound to differ on replay."""
-        return False
 
     def body_for(self, operation: Operation, body: Body) -> Body:
         """What an attempt runs."""
         return body
 
-    async def call(self, request: Callable[[], dict[str, Any]], *, alone: bool) -> dict[str, Any]:
-        """Makes a blocking call. With nothing else to run (`alone`), a thread would only add latency."""
-        if alone:
-            return request()
-        if self._executor is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._executor = ThreadPoolExecutor(1, "durable-checkpoint")
-        return await asyncio.wrap_future(self._executor.submit(request))
-
-    def close(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown()
+    def on_termination(self) -> None:
+        """Called once the reply is fixed, before any workflow task is unwound."""

@@ -1,22 +1,19 @@
 """JSON log lines that carry the execution's fields and are not repeated on replay."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
 import sys
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..cpython import Place
+from ..errors import DeterminismWarning
 from ..serialization.http_secrets import Redactor
 from ..serialization.repeats import bounded_str
-from .scope import current_scope
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
-    from .operation import Operation
+from .journal.entry import Entry
+from .machine import Machine
 
 _RECORD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 _LAMBDA_LEVELS = {"TRACE": "DEBUG", "DEBUG": "DEBUG", "WARN": "WARNING", "ERROR": "ERROR", "FATAL": "CRITICAL"}
@@ -77,41 +74,71 @@ def _base_logger() -> logging.Logger:
 
 
 class ExecutionLogger(logging.LoggerAdapter[logging.Logger]):
-    def __init__(
-        self,
-        invocation: Invocation,
-        operation: Operation | None = None,
-        attempt: int | None = None,
-        *,
-        muted_on_replay: bool = False,
-    ) -> None:
-        fields = {
-            "executionArn": invocation.history.arn,
-            "requestId": getattr(invocation.lambda_context, "aws_request_id", None),
-            "operationId": operation and operation.id,
-            "operationName": operation and operation.name,
-            "parentId": operation and operation.frame.owner and operation.frame.owner.id,
-            "attempt": attempt,
-        }
-        self._fields = {key: value for key, value in fields.items() if value is not None}
-        super().__init__(_base_logger(), self._fields)
-        self._invocation = invocation
-        self._muted_on_replay = muted_on_replay and not invocation.options.log_replays
+    def __init__(self, fields: dict[str, object], is_muted: Callable[[], bool] | None) -> None:
+        super().__init__(_base_logger(), fields)
+        self._fields, self._is_muted = fields, is_muted
 
     def isEnabledFor(self, level: int) -> bool:
-        if self._muted_on_replay and current_scope() is not None:
-            # Teardown runs `finally` blocks that will run again, for real, in a later invocation.
-            invocation = self._invocation
-            if invocation.scheduler.replaying or invocation.termination.reason is not None:
-                return False
-        return super().isEnabledFor(level)
+        return not (self._is_muted is not None and self._is_muted()) and super().isEnabledFor(level)
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:
+        given = [(str(key), value) for key, value in (kwargs.get("extra") or {}).items()]
         # logging refuses an extra key, such as "name", that a record has already.
-        extra = {f"{key}_" if key in _RECORD_ATTRIBUTES else key: value for key, value in _extra(kwargs)}
+        extra = {f"{key}_" if key in _RECORD_ATTRIBUTES else key: value for key, value in given}
         kwargs["extra"] = {**extra, **self._fields}
         return msg, kwargs
 
 
-def _extra(kwargs: MutableMapping[str, Any]) -> list[tuple[str, Any]]:
-    return [(str(key), value) for key, value in (kwargs.get("extra") or {}).items()]
+class Log:
+    """Makes one invocation's loggers, and writes the runtime's own lines."""
+
+    def __init__(self, machine: Machine, arn: str, request_id: str | None) -> None:
+        self.machine, self._arn, self._request_id = machine, arn, request_id
+        self._said: set[object] = set()
+        self._ignored_cancellations = 0
+
+    def fields(self, operation: Entry | None = None, attempt: int | None = None) -> dict[str, object]:
+        fields = {
+            "executionArn": self._arn,
+            "requestId": self._request_id,
+            "operationId": operation and operation.id,
+            "operationName": operation and operation.name,
+            "parentId": operation and operation.context.owner and operation.context.owner.id,
+            "attempt": attempt,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def logger(
+        self, operation: Entry | None = None, attempt: int | None = None, *, is_muted: Callable[[], bool] | None = None
+    ) -> ExecutionLogger:
+        return ExecutionLogger(self.fields(operation, attempt), is_muted)
+
+    def warning(self, message: str, *args: object, **options: Any) -> None:
+        self.logger().warning(message, *args, stacklevel=2, **options)
+
+    def once(self, message: str, place: Place) -> bool:
+        """Logs a warning about a line of code, unless this invocation has already. Returns whether it did."""
+        if is_new := (place, message) not in self._said:
+            self._said.add((place, message))
+            self.warning("%s:%d: %s", *place, message)
+        return is_new
+
+    def warn(self, message: str, place: Place) -> None:
+        """Like `once`, and gives a `DeterminismWarning` too."""
+        if self.once(message, place):
+            file, line = place
+            self.machine.warn(DeterminismWarning(f"{file}:{line}: {message}", file=file, line=line))
+
+    def warn_not_durable(self, what: str) -> None:
+        if what not in self._said:
+            self._said.add(what)
+            self.warning("Workflow code uses %s, which is not durable and runs on every replay. Use a step.", what)
+
+    def note_ignored_cancellation(self, operation: Entry) -> None:
+        self._ignored_cancellations += 1
+        operation.ignored_cancellation = True
+        self.logger(operation).info(
+            "Cancellation ignored: the %s returned after its token fired, and its result stands.",
+            operation,
+            extra={"cancellationsIgnored": self._ignored_cancellations},
+        )

@@ -1,14 +1,12 @@
 """Tells plugins what happens, and keeps them from affecting it."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..cancellation import Flag
 from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError, InvokeError
 from ..plugins import (
     AttemptInfo,
@@ -22,65 +20,47 @@ from ..plugins import (
 )
 from ..protocol.records import FAILED, OUTCOMES, SUCCEEDED, TIMED_OUT, Record, moment
 from ..serialization import decode_error
-from .bodies import Attempt, Ending, Raised, Returned
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
-    from .operation import Operation
-
-_HOOKS = [name for name in vars(Plugin) if name.startswith("on_")]
-
-
-def check_plugins(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
-    if not isinstance(plugins, Iterable):
-        raise TypeError(f"plugins= takes a list. Write plugins=[{type(plugins).__name__}(...)].")
-    checked = tuple(plugins)
-    for plugin in checked:
-        if not isinstance(plugin, Plugin):
-            raise TypeError(f"plugins= takes instances of durable_execution.plugins.Plugin, not {plugin!r}.")
-        for hook in _HOOKS:
-            if inspect.iscoroutinefunction(getattr(plugin, hook)):
-                raise TypeError(f"{type(plugin).__name__}.{hook} must be a plain function: hooks are not awaited.")
-    return checked
+from .core import Core
+from .order.deliverable import Deliverable
+from .work.attempts import Attempt, AttemptStage, Ending, Raised, Returned
 
 
 class Observers:
-    def __init__(self, invocation: Invocation, plugins: Sequence[Plugin]) -> None:
-        self._invocation = invocation
+    def __init__(self, core: Core, lambda_context: Any, plugins: Sequence[Plugin]) -> None:
+        self._core = core
         self._plugins = plugins
         self._attempts: dict[Attempt, AttemptInfo] = {}
-        self._open: dict[Operation, Record | None] = {}
-        """With the record that each had when it was requested."""
+        self._open: dict[Deliverable, Record | None] = {}
+        """The operations that have started and not ended, with the record that each had when it was awaited."""
         self._result: str | None = None
         self._broken: set[tuple[int, str]] = set()
-        execution = invocation.execution
+        execution = core.state.execution
         self._info = InvocationInfo(
-            execution_arn=invocation.history.arn,
+            execution_arn=core.state.arn,
             execution_id=execution.id,
             execution_started_at=moment(execution.start_ms),
-            request_id=getattr(invocation.lambda_context, "aws_request_id", None),
+            request_id=getattr(lambda_context, "aws_request_id", None),
             started_at=self._now(),
-            is_first=len(invocation.history.records) == 1,
+            is_first=len(core.state.records) == 1,
             input=execution.input,
-            lambda_context=invocation.lambda_context,
+            lambda_context=lambda_context,
         )
 
     def invocation_started(self) -> None:
         self._tell("on_invocation_start", self._info)
         self._context = copy_context()
-        self._invocation.termination.resolved.add_done_callback(self._keep_result)
-        history = self._invocation.history
-        self.state_changed(record for record in history.records.values() if history.was_updated(record))
+        self._core.termination.resolved.add_done_callback(self._keep_result)
+        self.state_changed(filter(self._core.state.was_updated, self._core.state.records.values()))
 
     def _keep_result(self, _: object) -> None:
-        """A large result is taken out of the reply, and stored by a checkpoint."""
-        if not isinstance(reply := self._invocation.termination.ending, BaseException):
+        """Copies the result now, because a large one is later taken out of the reply and stored by a checkpoint."""
+        if not isinstance(reply := self._core.termination.reply, BaseException):
             self._result = reply.get("Result")
 
     def invocation_ended(self) -> None:
-        termination = self._invocation.termination
+        termination = self._core.termination
         assert termination.reason is not None
-        ending = termination.ending
+        ending = termination.reply
         reply: dict[str, Any] = {"Status": "RETRY"} if isinstance(ending, BaseException) else ending
         cancelled = reply["Status"] == "FAILED" and termination.cancelled_reply is reply
         error = decode_error(reply["Error"]) if "Error" in reply and not cancelled else None
@@ -105,18 +85,17 @@ class Observers:
             elif final_reason is not None:
                 self._end(operation, _as_cancelled(self._describe(operation, False), final_reason))
 
-    def operation_started(self, operation: Operation) -> None:
+    def operation_started(self, operation: Deliverable) -> None:
         self._open[operation] = operation.record
         self._tell_apart("on_operation_start", self._describe(operation, operation.record is not None))
 
-    def operation_ended(self, operation: Operation) -> None:
-        info = self._describe(operation, self._invocation.scheduler.replaying)
+    def operation_ended(self, operation: Deliverable, token: Flag) -> None:
+        info = self._describe(operation, self._core.scheduler.replaying)
         if operation.cancelled:
-            seen = operation.token.seen
-            info = _as_cancelled(info, seen.reason if seen.fired else "task cancelled")
+            info = _as_cancelled(info, token.reason if token.fired else "task cancelled")
         self._end(operation, info)
 
-    def _end(self, operation: Operation, info: OperationInfo) -> None:
+    def _end(self, operation: Deliverable, info: OperationInfo) -> None:
         self._open.pop(operation, None)
         self._tell_apart("on_operation_end", replace(info, cancellation_ignored=operation.ignored_cancellation))
 
@@ -129,7 +108,8 @@ class Observers:
     def attempt_ended(self, attempt: Attempt, ending: Ending) -> None:
         if (info := self._attempts.pop(attempt, None)) is None:
             return  # it was cancelled before its body was called
-        info = replace(info, ended_at=self._now(), cancel_reason=attempt.token.reason, abandoned=attempt.abandoned)
+        abandoned = attempt.stage is AttemptStage.ABANDONED
+        info = replace(info, ended_at=self._now(), cancel_reason=attempt.token.reason, abandoned=abandoned)
         if isinstance(ending, Returned):
             ignored = attempt.token.is_cancelled
             info = replace(info, outcome=AttemptOutcome.SUCCEEDED, result=ending.value, cancellation_ignored=ignored)
@@ -146,12 +126,12 @@ class Observers:
         if changed:
             self._tell_apart("on_state_change", StateChange(invocation=self._info, operations=changed))
 
-    def _describe(self, operation: Operation, replayed: bool) -> OperationInfo:
-        owner = operation.frame.owner
+    def _describe(self, operation: Deliverable, replayed: bool) -> OperationInfo:
+        owner = operation.context.owner
         return self._info_for(operation, None if owner is None else owner.id, operation.record, replayed)
 
     def _info_for(
-        self, identity: Operation | Record, parent_id: str | None, record: Record | None, replayed: bool
+        self, identity: Deliverable | Record, parent_id: str | None, record: Record | None, replayed: bool
     ) -> OperationInfo:
         return OperationInfo(
             invocation=self._info,
@@ -171,10 +151,10 @@ class Observers:
         )
 
     def _now(self) -> datetime:
-        return moment(self._invocation.host.epoch_ms())
+        return moment(self._core.machine.epoch_ms())
 
     def _tell_apart(self, hook: str, info: Any) -> None:
-        """Not as workflow code, where a task or a timer that a plugin made would take a position."""
+        """Calls the hook outside workflow code, so that a task or a timer that a plugin makes takes no position."""
         self._context.copy().run(self._tell, hook, info)
 
     def _tell(self, hook: str, info: Any, *, unwinding: bool = False) -> None:
@@ -187,7 +167,7 @@ class Observers:
             except BaseException:
                 if (id(plugin), hook) not in self._broken:  # once, as it may fail for each of 30,000 operations
                     self._broken.add((id(plugin), hook))
-                    self._invocation.log.warning("%s.%s raised.", type(plugin).__name__, hook, exc_info=True)
+                    self._core.log.warning("%s.%s raised.", type(plugin).__name__, hook, exc_info=True)
 
 
 def _has_outcome(record: Record | None) -> bool:

@@ -1,35 +1,42 @@
-"""What every operation shares: an id, a token, and the way from request to outcome."""
-
-from __future__ import annotations
+"""What every operation shares: an id, a token, and the way from the request to the outcome."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+import contextvars
+import sys
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, ClassVar, cast
 
-from ..errors import NonDeterminismError, OperationCanceledError
+from ..cancellation import CancellationToken, Trigger
+from ..errors import NonDeterminismError, OperationCanceledError, SerializationError
+from ..protocol.fingerprints import fingerprint
 from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
-from ..protocol.kinds import describe
-from ..protocol.records import OUTCOMES, STARTED, Record, wire_name
-from .diagnosis import note_call_after_stop
-from .notes import note_updates
-from .ordering import OURS
-from .scope import OPERATION, Position, Scope, current_scope, require_scope
+from ..protocol.kinds import ARGUMENTS
+from ..protocol.records import OUTCOMES, Record
+from .ending import RUNNING
+from .kernel import Kernel
+from .loop.diagnosis import swallowed_stop_error
+from .order.deliverable import Caller, Deliverable, Progress
+from .tree.context import BodyEnd, Context, ContextStage
+from .tree.scope import OPERATION, Position, Scope, current_scope, sort_key
+from .tree.tokens import WorkflowToken
+from .work.attempts import Attempt, Body, Ending
 
-if TYPE_CHECKING:
-    from ..cancellation import CancellationToken, TerminationReason
-    from .frame import Frame
-    from .tokens import Link
-
-ARGUMENTS_SUBTYPE = "Arguments"
+_CALLS_AFTER_STOP = 100
+# Every operation passes through these, and a module's name is quicker to read than an enum's member.
+AWAITED, DOOMED, DELIVERED, CANCELLED = Caller.AWAITED, Caller.DOOMED, Caller.DELIVERED, Caller.CANCELLED
+IDLE, QUEUED, WORKING, RECORDED = Progress.IDLE, Progress.QUEUED, Progress.WORKING, Progress.RECORDED
+DERIVED, ENDED = Progress.DERIVED, ContextStage.ENDED
 
 
 class Call:
     """What workflow code said when it asked for an operation, whatever its kind."""
 
-    __slots__ = ("args", "fingerprint", "key", "name", "scope", "token")
+    __slots__ = ("args", "fingerprint", "kernel", "key", "name", "scope", "token")
 
     def __init__(
         self,
+        kernel: Kernel,
         scope: Scope,
         name: str | None = None,
         token: CancellationToken | None = None,
@@ -37,297 +44,323 @@ class Call:
         fingerprint: Fingerprint = NO_FINGERPRINT,
         args: Sequence[Any] = (),
     ) -> None:
-        self.scope = scope
-        self.name = name
-        self.token = token
-        self.key = key
-        self.fingerprint = fingerprint
-        self.args = args
-        """What the fingerprint was taken of."""
+        self.kernel, self.scope = kernel, scope
+        self.name, self.token, self.key = name, token, key
+        self.fingerprint, self.args = fingerprint, args
 
 
-class Operation:
-    """One durable call. The first run and a replay take the same path; they differ only in `record`.
+class Operation(Deliverable):
+    """One durable call. The first run and a replay take the same path, and differ only in `record`.
 
-    It is *settled* once workflow code has been given its outcome or has stopped waiting for it.
+    A kind of operation sets the class attributes, awaits `outcome`, and writes what history lacks in `launch`.
+    Its stages, `caller` and `progress`, change only in this class.
     """
-
-    type: ClassVar[str]
-    rank: int = OURS
-    suspends_for: ClassVar[TerminationReason]
-    has_body: ClassVar[bool] = False
-    """A body's recorded outcome stands even under a fired token. Without a body, whichever is first wins."""
 
     observed: ClassVar[bool] = True
     """Whether plugins are told of it."""
+    heeds_token: ClassVar[bool] = True
+    has_record: ClassVar[bool] = True
 
-    expires_for_sure = True
-    """Whether the service ends it at `expiry_ms`, unless it has ended before."""
-
-    id: str
-    turn: int
-    """Its place among completions with the same time and rank."""
-    record: Record | None
-
-    label: str | None = None
-    """What messages call it, if not its kind and name."""
-    correction: str | None = None
-    """The id of a record to store with its outcome, which says that it ran with other arguments than it began with."""
-    inside: Frame | None = None
-    link: Link | None = None
-    requested_at = 0
-    settled = False
-    cancelled = False
-    ignored_cancellation = False
+    context: Context
+    inside: Context | None = None
     _callers_token: CancellationToken | None = None
-    _wire_name: str | None = None
-    _busy = 0
-    _announced = False
-    _completed = False
-    _launch_due = False
-    _doomed = False
-    _expiry_watched = False
+    _link: Trigger | None = None
+    _jobs = 0
+    """How many bodies, transfers and writes are under way."""
+    _attempt: Attempt | None = None
     _waiter: asyncio.Future[None] | None = None
 
     def __init__(self, call: Call, subtype: str, position: Position | None = None) -> None:
         scope = call.scope
-        self.invocation = invocation = scope.invocation
-        self.frame = scope.frame
+        self.kernel = call.kernel
+        self.core = core = scope.core
+        self.context = scope.context
         self.position = position or (scope.take(OPERATION) if call.key is None else scope.take_key(call.key))
         self.stem = digest(self.position[3])
-        """The part of its id that is the same on every run."""
-        self.sequence = next(invocation.sequence)
-        self.subtype = subtype
-        self.name = call.name
-        self.token = scope.token
+        self.sequence = next(core.loop.sequence)
+        self.subtype, self.name, self.token = subtype, call.name, scope.token
         if call.token is not None:
             self._callers_token = call.token
-        invocation.claims.claim(self, call)
+        stored = core.claims.claim(self, call.fingerprint)
+        call.kernel.hooks.on_operation(self)
+        if core.termination.phase is RUNNING:  # else a `finally` block is asking for what would not come next
+            core.claims.compare(self, call.fingerprint, stored, call.args)
 
-    def __str__(self) -> str:
-        return self.label or describe(self.subtype, self.name)
+    # What a kind of operation may override.
 
-    # What differs between operations.
-
-    def matches(self, record: Record) -> bool:
-        return (
-            record.type == self.type
-            and record.subtype == self.subtype
-            and (record.name == self.name or (record.name or None) == wire_name(self.name))
-        )
+    def launch(self) -> None:
+        """Starts what history does not hold yet. It is called again whenever the service hands the operation back."""
 
     def completed_at(self, record: Record) -> int | None:
         """When the awaited event happened, if it has."""
         return record.end_ms if record.status in OUTCOMES else None
 
-    def is_with_service(self) -> bool:
-        """Whether only the service can move the operation on."""
-        return self.record is not None and self.record.status == STARTED
-
     def expiry_ms(self) -> int | None:
         """The earliest time with which one of the service's timers may end it."""
         return self.record.due_ms if self.record is not None and self.record.type == "WAIT" else None
 
-    def launch(self) -> None:
-        """Starts what history does not hold yet."""
-        raise NotImplementedError
+    def has_waiters(self) -> bool:
+        """Whether the invocation should suspend for it, while it is with the service."""
+        return True
+
+    def deliver(self) -> None:
+        """Its outcome has its turn."""
+        if self.caller.following:
+            self._settle(DELIVERED)
 
     def on_left_open(self) -> None:
-        """Workflow code no longer waits for the operation, which is unfinished."""
+        """Workflow code no longer waits for it, though it is unfinished."""
+        if self.type == "WAIT":
+            self.core.stale_waits.add(self)
 
-    def is_news(self) -> bool:
-        return self.record is not None and self.invocation.history.is_news(self.record)
-
-    @property
-    def event_name(self) -> str:
-        """What an order record calls the awaited event."""
-        return self.stem
-
-    # Workflow code's side.
+    # Awaiting.
 
     async def outcome(self) -> Record:
         """Requests the operation and returns its final record, or raises `OperationCanceledError`."""
         self.request()
-        self.frame.engage()
+        self.context.engage()
         try:
             settled = self.settlement()
-            if self._completed:
-                self.invocation.scheduler.deliver_if_next(self)
+            if self.progress is RECORDED:
+                self.core.scheduler.deliver_if_next(self)
             await settled
         except asyncio.CancelledError:
             self.withdraw()
             raise
         finally:
-            self.frame.disengage()
+            self.context.disengage()
         return self.final_record()
 
     def settlement(self) -> asyncio.Future[None]:
-        self._waiter = asyncio.Future(loop=self.invocation.loop)
+        self._waiter = asyncio.Future(loop=self.core.loop)
         return self._waiter
 
     def final_record(self) -> Record:
-        if self.cancelled or self.record is None:
+        if self.caller is CANCELLED or self.record is None:
             raise OperationCanceledError(self.token.seen.reason)
         return self.record
 
     def request(self) -> None:
-        invocation = self.invocation
-        if invocation.termination.reason is not None:
-            return  # it never settles, and the teardown cancels whoever waits
-        if (scope := current_scope()) is None:
-            scope = require_scope(invocation, f"The await of the {self}")
-        if invocation.loop.foreign_tasks.possible:
-            scope.acting()  # an eager task is about to wait for the first time
-        if scope.calls_since_stop is not None:
-            note_call_after_stop(scope)
-        if self.frame.ended:
-            raise invocation.fault(
-                NonDeterminismError(
-                    f"The context that created the {self} ended before it was awaited. Only a result can leave a child "
-                    "context: await the operation inside it."
-                )
+        """Sets the operation going, without waiting for it."""
+        core, observers = self.core, self.kernel.observers
+        if core.termination.phase is not RUNNING:
+            return  # it never settles, and the teardown cancels whoever waits for it
+        scope = current_scope() or self.kernel.scope(f"The await of the {self}")
+        if core.loop.may_have_foreign_tasks:
+            scope.acting()  # an eager task is about to wait for the first time, and has no position yet
+        if scope.calls_since_stop is not None and sys.exception() is None:  # with an exception, it is cleaning up
+            scope.calls_since_stop += 1
+            if scope.calls_since_stop > _CALLS_AFTER_STOP:
+                core.termination.fault(swallowed_stop_error())
+        if self.context.stage is ENDED:
+            raise self.diverged(
+                f"The context that created the {self} ended before it was awaited. Only a result can leave a child "
+                "context: await the operation inside it."
             )
+        self.caller = self.caller.to(AWAITED)
         if self._callers_token is not None:
-            self.link = invocation.link(self, self._callers_token)
-            self.token = self.link.token
-        if self.record is not None and invocation.timers.unanchored:
-            invocation.timers.anchor(self.record.start_ms)
-        self.frame.operations[self] = None
-        if invocation.observers is not None and self.observed:
-            invocation.observers.operation_started(self)
+            self._link = self.kernel.make_link(self.position, (self.token, self._callers_token))
+            self.token = cast(WorkflowToken, self._link.token)
+        while self.record is not None and core.unanchored_timers:
+            core.unanchored_timers.pop()(self.record.start_ms)
+        self.context.operations[self] = None
+        if observers is not None and self.observed:
+            observers.operation_started(self)
         self.expect()
-        if not (self._completed and self.has_body):
-            self.token.seen.listen(self.on_token)
+        if self.heeds_token and not (self.has_body and self.progress is RECORDED):
+            self.token.seen.listen(self._on_token)
 
     def expect(self) -> None:
-        """Enters the awaited event into the delivery order."""
-        self.requested_at = len(self.invocation.scheduler.order.delivered)
-        self._completed = False
-        if self.record is not None:  # it may have changed while nothing was expected of it
-            self.record = self.invocation.history.records[self.id]
+        """Enters the awaited event into the order of deliveries. A callback does so a second time, for its answer."""
+        core = self.core
+        self.requested_at = len(core.scheduler.order.delivered)
+        if self.progress is RECORDED:
+            self.progress = self.progress.to(IDLE)
+        if self.record is not None:  # it may have changed since the operation was made
+            self.record = core.state.records[self.id]
         self.advance(live=False)
-        if not self._completed:
-            self.invocation.open_operations[self.id] = self
-
-    def withdraw(self) -> None:
-        """Workflow code stopped waiting. A replay will do so again, so nothing is written."""
-        if not self.settled and self.invocation.termination.reason is None:
-            self.cancelled = True
-            self._settle()
-            self.advance()
-
-    # The scheduler's side.
+        if self.progress is not RECORDED:
+            core.checkpointer.followed[self.id] = self
 
     def advance(self, *, live: bool = True) -> None:
-        """Acts on the operation's state. Called after anything that may have changed it."""
-        if self._busy or self._completed:
+        """Takes the next step that the record and the stages call for. Call it after anything that may change them."""
+        progress, core = self.progress, self.core
+        if progress is WORKING or progress is RECORDED or progress is DERIVED:
             return
-        invocation = self.invocation
         if self.record is not None and (end_ms := self.completed_at(self.record)) is not None:
-            self._completed = True
+            self.progress = progress.to(RECORDED)
             if live:
-                invocation.open_operations.pop(self.id, None)
-                invocation.suspender.remove(self)
-            invocation.scheduler.complete(self, end_ms, live=live)
-        elif self.settled:
+                core.checkpointer.followed.pop(self.id, None)
+                core.pending.remove(self)
+            core.scheduler.complete(self, end_ms, live=live)
+        elif not self.caller.following:
             self.on_left_open()
-        elif self._doomed:
-            invocation.scheduler.preempt(self)
-        elif self.is_with_service():
-            if not self._expiry_watched and (expiry_ms := self.expiry_ms()) is not None:
-                self._expiry_watched = True
-                invocation.scheduler.overdue.watch(self, expiry_ms)
-            self.on_with_service()
-        elif not self._launch_due:
-            invocation.suspender.remove(self)
-            self._launch_due = True
-            invocation.scheduler.when_live(self._launch)
-
-    def on_with_service(self) -> None:
-        self.invocation.suspender.add(self)
+        elif self.caller is DOOMED:
+            self.preempt()
+        elif self.record is not None and self.record.status == self.waits_at:
+            if progress is not Progress.WITH_SERVICE:
+                self.progress = progress.to(Progress.WITH_SERVICE)
+                if (expiry_ms := self.expiry_ms()) is not None:
+                    core.scheduler.overdue.watch(self, expiry_ms)
+            (core.pending.add if self.has_waiters() else core.pending.remove)(self)
+        elif progress is not QUEUED:
+            core.pending.remove(self)
+            self.progress = progress.to(QUEUED)
+            core.scheduler.when_live(self._launch)
 
     def _launch(self) -> None:
-        self._launch_due = False
-        # A token can signal before workflow code sees it. The operation then rests until it does.
-        if self.settled or self._completed or self._busy or self.token.signalled:
+        if self.progress is not QUEUED:
             return
-        if self.frame.writable() is not self.frame:
-            self.refuse_in_finished_context()
-        else:
+        self.progress = self.progress.to(IDLE)
+        # A token can signal before workflow code sees it. The operation then rests until that code does see it.
+        if self.caller.following and not self.token._signal.fired and self.check_writable():
             self.launch()
 
-    def refuse_in_finished_context(self) -> None:
-        self.invocation.fault(
-            NonDeterminismError(
+    def check_writable(self) -> bool:
+        """Fails the execution if this is new work inside a context that history has as finished."""
+        if not (writable := self.context.is_writable()):
+            self.diverged(
                 f"The replay of a finished context reached the {self}, which its history lacks. "
                 "Workflow code must make the same calls on every replay."
             )
-        )
+        return writable
 
-    def on_token(self, _reason: str | None) -> None:
-        self._doomed = True
+    def diverged(self, message: str) -> Exception:
+        """Fails the execution, and returns the error for the caller to raise."""
+        return self.core.termination.fault(NonDeterminismError(message))
+
+    # Settling, by an outcome or by a cancel.
+
+    def take_turn(self) -> None:
+        if self.context.keys is not None:  # keys may be asked for in any order, so the context keeps the latest time
+            self.context.now_ms()
+        self.deliver()
+
+    def _on_token(self, _reason: str | None) -> None:
+        if self.inside is not None:  # a context is settled only when its body has unwound
+            self.inside.cancel()
+            return
+        self.caller = self.caller.to(DOOMED)
         if not self.has_body:
-            self.invocation.scheduler.preempt(self)
-        elif self._busy:
-            # Whether it ends cancelled or finished must be in history before anything else is seen.
-            self.invocation.scheduler.hold(self)
+            self.preempt()
+        elif self.progress is WORKING:
+            # The body may yet finish. History must say whether it did before workflow code learns of anything else.
+            self.core.holds.take(self)
         else:
             self.advance()
 
-    def deliver(self) -> None:
-        self._settle()
+    def preempt(self) -> None:
+        """Has the operation settled ahead of all recorded outcomes: as cancelled, unless its outcome is derived."""
+        self.core.scheduler.preempt(self, sort_key(self.position))
 
-    def deliver_unrecorded(self) -> None:
-        self.cancelled = True
-        self._settle()
-        self.advance()
+    def derive_outcome(self) -> None:
+        """Ends a context that has no record."""
+        assert self.inside is not None
+        # Its outcome would overtake the record of a cancel that the context itself made, so it waits for that.
+        if (note := next((each for each in self.inside.cancels if not each.settled), None)) is not None:
+            note.followers += (self.derive_outcome,)
+        else:
+            self.progress = self.progress.to(DERIVED)
+            self.preempt()
 
-    def _settle(self) -> None:
-        self.settled = True
-        self.frame.operations.pop(self, None)
-        self.token.seen.forget(self.on_token)
-        if not self._completed:
-            self.invocation.suspender.remove(self)
-        if self.link is not None:
-            self.link.close()
-        if self.invocation.observers is not None and self.observed:
-            self.invocation.observers.operation_ended(self)
+    def take_early_turn(self) -> None:
+        if self.progress is DERIVED:
+            self.deliver()
+        else:
+            self._settle(CANCELLED)
+            self.advance()
+
+    def withdraw(self) -> None:
+        """Workflow code has stopped waiting. A replay will do so again, so nothing is written."""
+        if self._attempt is not None and self.core.termination.phase is RUNNING:
+            self._attempt.cancel("task cancelled")
+        if self.caller.following and self.core.termination.phase is RUNNING:
+            self._settle(CANCELLED)
+            self.advance()
+
+    def forgo(self) -> None:
+        """Says that the operation will never be requested."""
+        self.caller = self.caller.to(CANCELLED)
+
+    def _settle(self, caller: Caller) -> None:
+        self.caller = self.caller.to(caller)
+        self.context.operations.pop(self, None)
+        self.token.seen.forget(self._on_token)
+        if self.progress is not RECORDED:
+            self.core.pending.remove(self)
+        if self._link is not None:
+            self._link.close()
+        if self.kernel.observers is not None and self.observed:
+            self.kernel.observers.operation_ended(self, self.token.seen)
         self.wake()
+        for follower in self.followers:
+            follower()
 
     def wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
         self._waiter = None
 
-    # Writing.
+    # Working: writes, transfers and bodies.
 
     def begin_work(self) -> None:
-        self._busy += 1
+        self._jobs += 1
+        self.progress = self.progress.to(WORKING)
 
     def end_work(self) -> None:
-        self._busy -= 1
-        if not self._busy:
+        self._jobs -= 1
+        if not self._jobs:
+            self.progress = self.progress.to(IDLE)
             self.advance()
-            self.invocation.scheduler.release(self)
-
-    def update(self, action: str, **fields: Any) -> dict[str, Any]:
-        update = {"Id": self.id, "Type": self.type, "SubType": self.subtype, "Action": action, **fields}
-        if self.name:
-            update["Name"] = self._wire_name = self._wire_name or wire_name(self.name)
-        if (parent := self.frame.owner) is not None:
-            parent.announce()
-            update["ParentId"] = parent.id
-        return update
+            self.core.holds.release(self)
 
     def write(self, *updates: dict[str, Any]) -> None:
-        """Stores the updates in one batch. The operation moves on when they are acknowledged."""
+        """Stores the updates in one batch. The operation moves on when the service has acknowledged them."""
         if self.correction is not None and updates[-1]["Action"] in ("SUCCEED", "FAIL"):
-            updates = (*note_updates(self.frame, self.correction, ARGUMENTS_SUBTYPE, "null"), *updates)
+            updates = (*self.context.note(self.correction, ARGUMENTS, "null"), *updates)
         self.begin_work()
-        self.invocation.checkpointer.write(updates, self.end_work, self)
+        self.core.checkpointer.write(updates, self.end_work, self)
 
-    def announce(self) -> None:
-        """Makes sure of a first START, which need not be stored before going on."""
-        if self.record is None and not self._announced:
-            self._announced = True
-            self.invocation.checkpointer.write_soon(self.update("START"))
+    def transfer(
+        self,
+        move: Callable[[], str],
+        done: Callable[[str], None],
+        failed: Callable[[SerializationError], object],
+        *,
+        upload: bool,
+    ) -> None:
+        """Calls `move` on a thread, to move a payload to or from a store. Then calls `done` or `failed`."""
+        self.kernel.transfers.start(move, done, failed, upload=upload)
+
+    def run_attempt(
+        self, body: Body, leading: tuple[Any, ...], variables: contextvars.Context, then: Callable[[Ending], None]
+    ) -> None:
+        """Calls `body.function(*leading, token, *body.args)` under a token of its own, and then `then`."""
+        core, kernel = self.core, self.kernel
+        self._attempt = attempt = Attempt(core, kernel.bodies, self, kernel.hooks.body_for(self, body), self.token)
+        if core.claims.suspects_a_swap:
+            attempt.if_finished.append(partial(core.claims.excuse_changes, body.args, fingerprint(None, body.args)))
+        self.begin_work()
+        attempt.start(leading, variables, partial(self._on_attempt_end, then), self.end_work)
+
+    def _on_attempt_end(self, then: Callable[[Ending], None], ending: Ending) -> None:
+        self._attempt = None
+        then(ending)
+
+    def open_context(self, body: Coroutine[Any, Any, Any], then: BodyEnd) -> None:
+        """Runs workflow code in a new context, `inside`, whose operations inherit this one's token."""
+        owner = self if self.has_record else self.context.owner
+        self.inside = Context(self.core, self.stem, owner, self.context)
+        self.inside.sealed = self.record is not None and self.record.replay_children
+        self.core.scheduler.when_live(self.announce)
+        Scope(self.inside, self.stem, self.token, self.position).start_body(body, then)
+
+    def seal_context(self) -> None:
+        """Call before writing the context's outcome, after which the service takes nothing more under it."""
+        assert self.inside is not None
+        self.announce()
+        self.core.stale_waits.cancel_under(self.inside)
+        self.inside.sealed = True
+
+    def refuse_other_items(self) -> Exception:
+        return self.core.claims.other_items(self)

@@ -19,8 +19,7 @@ from ..errors import DeterminismWarning
 from ..operations.step import StepContext
 from ..protocol.kinds import describe
 from ..protocol.records import wire_name
-from ..runtime.bodies import Body
-from ..runtime.operation import Operation
+from ..runtime import Body, Operation
 from . import inspection
 from .clock import MICROSECONDS
 from .execution import Execution
@@ -218,7 +217,7 @@ class _Run:
         name = wire_name(given_name(operation))
         # A check only looks, and a mock has no effect.
         harmless = operation.subtype == "WaitForCondition" or name in self._runner._mocks.steps
-        runs = self._body_runs.setdefault((operation.invocation.history.arn, operation.id), [])
+        runs = self._body_runs.setdefault((operation.kernel.arn, operation.id), [])
         delay = min(self._delay(), (body.timeout or self._jitter * 10) / 10)
 
         def begin(args: tuple[Any, ...]) -> Any:

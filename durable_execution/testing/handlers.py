@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..handler import DURABLE_MARK
-from ..runtime.options import Options
+from ..runtime import Options
 
 Handler = Callable[..., Any]
 

@@ -14,8 +14,7 @@ from ..local.service import ChainedInvoke
 from ..operations.step import StepContext
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
-from ..runtime.bodies import Body
-from ..runtime.operation import Operation
+from ..runtime import Body, Operation
 from .handlers import is_durable
 from .sandbox import Json
 from .world import World
@@ -66,7 +65,7 @@ def _noting(function: Callable[..., Any], note: Callable[..., None]) -> Callable
 
 def given_name(operation: Operation) -> str | None:
     """A submitter goes by the name of its `wait_for_callback`."""
-    owner = operation.frame.owner
+    owner = operation.context.owner
     return owner.name if owner is not None and owner.subtype == "WaitForCallback" else operation.name
 
 

@@ -17,16 +17,12 @@ from ..cancellation import TerminationReason, is_cancellation
 from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
-from ..cpython import Place, callback_frames, frame_at
+from ..cpython import LIBRARIES, Place, callback_frames, frame_at
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
-from ..protocol.kinds import describe
+from ..protocol.kinds import BOOKKEEPING, describe
 from ..protocol.records import OUTCOMES, to_ms
-from ..runtime.claims import BOOKKEEPING, is_new_work
-from ..runtime.diagnosis import LIBRARIES
-from ..runtime.host import emit_warning
-from ..runtime.invocation import Invocation
-from ..runtime.operation import Operation
+from ..runtime import Kernel, Operation, emit_warning, is_new_work
 from .guard.collector import Collector
 from .guard.host import GuardedHost
 from .handlers import Handler, require_durable
@@ -129,14 +125,14 @@ def _raised_at(error: BaseException | None, host: _ReplayHost) -> Place:
 def _divergence(
     host: _ReplayHost, reply: Json, end: Event | None, unreached: tuple[RecordedOperation, ...]
 ) -> Divergence | None:
-    invocation, error = host.invocation, reply.get("Error") or {}
-    if invocation.termination.reason is TerminationReason.WORKFLOW_FAULT:
+    kernel, error = host.kernel, reply.get("Error") or {}
+    if kernel.termination.reason is TerminationReason.WORKFLOW_FAULT:
         return Divergence(error.get("ErrorMessage", ""), *host.place_to_blame())
     recorded_error = (end or {}).get("ExecutionFailedDetails", {}).get("Error", {}).get("Payload", {})
-    if error and error["ErrorType"] != recorded_error.get("ErrorType") and invocation.root.task is not None:
-        raised = asyncio.CancelledError() if invocation.root.task.cancelled() else invocation.root.task.exception()
+    if error and error["ErrorType"] != recorded_error.get("ErrorType") and kernel.root.task is not None:
+        raised = asyncio.CancelledError() if kernel.root.task.cancelled() else kernel.root.task.exception()
         # An execution that is still open may be about to fail in the ordinary way.
-        expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(invocation, raised))
+        expected = raised is not None and (is_cancellation(raised) or recorded_failure_in(kernel, raised))
         if (
             not expected
             or unreached
@@ -145,8 +141,8 @@ def _divergence(
             message = f"The workflow now fails with {error['ErrorType']}: {error.get('ErrorMessage')}"
             return Divergence(message, *_raised_at(raised, host))
     # Only a failure that history has too can have kept the runtime from making this check.
-    if missed := invocation.claims.missed():
-        return Divergence(invocation.claims.explain(missed[0]), *host.place_to_blame())
+    if explanation := kernel.explain_unreached():
+        return Divergence(explanation, *host.place_to_blame())
     return None
 
 
@@ -154,7 +150,7 @@ class _ReplayHost(GuardedHost):
     """Notes where each operation is asked for, and ends the invocation as soon as replay has caught up."""
 
     observed = writes = False
-    invocation: Invocation
+    kernel: Kernel
 
     def __init__(self, handler: Handler, warnings: Collector) -> None:
         super().__init__(self, handler, warnings)
@@ -162,23 +158,22 @@ class _ReplayHost(GuardedHost):
         self.places: dict[str, Place] = {}
         self._operations: list[Operation] = []
 
-    def watch(self, invocation: Invocation) -> None:
-        super().watch(invocation)
-        self.invocation = invocation
-        invocation.scheduler.when_live(self._caught_up)  # ahead of everything that could start or write
+    def watch(self, kernel: Kernel) -> None:
+        super().watch(kernel)
+        self.kernel = kernel
+        kernel.when_live(self._caught_up)  # ahead of everything that could start or write
 
     def _caught_up(self) -> None:
         for operation in self._operations:
-            if is_new_work(operation) and operation.frame.writable() is not operation.frame:
-                operation.refuse_in_finished_context()
+            if is_new_work(operation) and not operation.check_writable():
                 self.last_place = self.places[operation.id]
                 return
-        self.invocation.termination.suspend(TerminationReason.WAIT_SCHEDULED)
+        self.kernel.termination.suspend(TerminationReason.WAIT_SCHEDULED)
 
     def on_operation(self, operation: Operation) -> None:
-        if self.invocation.termination.reason is None:
+        if self.kernel.is_running:
             # The SDK makes some operations itself, such as a map's items. They have the place of their context.
-            inherited = self.places.get(operation.frame.owner.id) if operation.frame.owner else None
+            inherited = self.places.get(operation.context.owner.id) if operation.context.owner else None
             place = (
                 _first_user_place((frame, frame.f_lineno) for frame in callback_frames(frame_at(0)))
                 or inherited
@@ -188,8 +183,8 @@ class _ReplayHost(GuardedHost):
             self._operations.append(operation)
 
     def place_to_blame(self) -> Place:
-        blamed = self.invocation.claims.blamed
-        return self.last_place if blamed is None else self.places[blamed.id]
+        blamed = self.kernel.blamed_id
+        return self.last_place if blamed is None else self.places[blamed]
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
         return {}  # only an oversized result gets here

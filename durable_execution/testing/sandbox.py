@@ -11,16 +11,12 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from ..client.arguments import to_json
 from ..local.service import ChainedInvoke, ErrorObject, Invocation
 from ..protocol.limits import ERROR_BYTES, PAGE_ITEMS
-from ..runtime.bodies import Body
-from ..runtime.host import HOST_ATTRIBUTE, Host
-from ..runtime.invocation import Invocation as RunningInvocation
-from ..runtime.loop import WorkflowLoop
-from ..runtime.operation import Operation
+from ..runtime import HOST_ATTRIBUTE, Body, Host, Kernel, Operation, QueueLoop
 from ..serialization import encode_error
 from .clock import MICROSECONDS
 from .guard.host import GuardedHost
@@ -134,13 +130,13 @@ class FunctionCall(Sandbox, GuardedHost):
     def epoch_ms(self) -> int:
         return self._world.clock.epoch_ms()
 
-    def selector(self, loop: WorkflowLoop) -> selectors.BaseSelector:
+    def selector(self, loop: QueueLoop) -> selectors.BaseSelector:
         self.loop = loop
         return VirtualSelector(self._world, self, loop)
 
-    def watch(self, invocation: RunningInvocation) -> None:
-        super().watch(invocation)
-        self._arm_timeout(invocation.kill)
+    def watch(self, kernel: Kernel) -> None:
+        super().watch(kernel)
+        self._arm_timeout(kernel.kill)
 
     def body_for(self, operation: Operation, body: Body) -> Body:
         for wrap in self.platform.body_wrappers:
@@ -213,7 +209,7 @@ class PlainCall(FunctionCall):
         self._context = LambdaContext(self, platform.function_timeout, name, str(uuid.uuid4()), invoke.tenant_id)
 
     def invoke(self) -> str:
-        loop = WorkflowLoop(self, _NoWorkflow())
+        loop = QueueLoop(self.monotonic, self.selector)
         try:
             task = loop.create_task(self._call())
             self._arm_timeout(lambda _: _cancel(task))
@@ -237,15 +233,6 @@ class PlainCall(FunctionCall):
 
 def _cancel(task: asyncio.Task[Any]) -> None:
     task.cancel()
-
-
-class _NoWorkflow:
-    """The driver of a loop on which no workflow code runs."""
-
-    def _unused(self, *_: Any) -> NoReturn:
-        raise AssertionError("a plain function has no workflow code")
-
-    on_idle = on_spin = on_thread = set_timer = workflow_time = operations_made = crash = _unused
 
 
 def _over_the_wire(value: Any) -> Json:

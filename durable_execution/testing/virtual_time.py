@@ -9,8 +9,7 @@ import time
 
 from ..cancellation import Flag, blocking_sleep
 from ..cpython import running_loop, waits_on_the_loop
-from ..runtime.loop import WorkflowLoop
-from ..runtime.threads import BodyThread
+from ..runtime import BodyThread, QueueLoop
 from .world import SLICE_SECONDS, Sandbox, World
 
 _OUR_WAITS = ("CancellationToken.wait", "Attempt._run_on_thread")
@@ -23,7 +22,7 @@ class SandboxThread(threading.Thread):
 class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,misc,unused-ignore]
     """Where the loop would sleep, it asks the world to move the clock instead. Sockets and threads stay real."""
 
-    def __init__(self, world: World, sandbox: Sandbox, loop: WorkflowLoop) -> None:
+    def __init__(self, world: World, sandbox: Sandbox, loop: QueueLoop) -> None:
         super().__init__()
         self._world = world
         self._sandbox = sandbox

@@ -18,7 +18,7 @@ from .clock import MICROSECONDS, Clock, microseconds
 from .guard.collector import Collector
 
 if TYPE_CHECKING:
-    from ..runtime.loop import WorkflowLoop
+    from ..runtime import QueueLoop
 
 SLICE_SECONDS = 0.005
 """While real work is awaited, virtual time follows real time in steps of this size."""
@@ -41,7 +41,7 @@ class Sandbox:
 
     arn: str | None = None
     """The execution that it is an invocation of."""
-    loop: WorkflowLoop | None = None
+    loop: QueueLoop | None = None
     state = State.RUNNING
     until: int | None = None
 
@@ -181,7 +181,7 @@ class World:
         now = self.clock.now()
         for sandbox in self.sandboxes:
             if sandbox.state is not State.RUNNING and sandbox.loop is not None:
-                posted = sandbox.loop._ready  # by another thread, a moment ago
+                posted = sandbox.loop.ready  # by another thread, a moment ago
                 if posted or (sandbox.until is not None and sandbox.until <= now):
                     sandbox.state = State.RUNNING
                     if sandbox is not caller:

@@ -159,7 +159,7 @@ async def test_a_loop_that_retries_after_every_error_is_failed_and_told_why():
 
 
 async def test_calls_that_were_all_made_before_being_refused_are_no_loop(monkeypatch):
-    monkeypatch.setattr("durable_execution.runtime.diagnosis.EXECUTION_OPERATIONS", 10)
+    monkeypatch.setattr("durable_execution.runtime.order.scheduler.EXECUTION_OPERATIONS", 10)
 
     async def queued(ctx):
         await ctx.token.wait()

@@ -14,7 +14,7 @@ import pytest
 from durable_execution.client.state import operations_in
 from durable_execution.protocol import ids
 from durable_execution.protocol.records import OUTCOMES, wire_name
-from durable_execution.runtime import ordering
+from durable_execution.runtime.order import ordering
 from durable_execution.serialization import tagged
 from durable_execution.testing import replay
 from tests.compatibility.goldens import (
@@ -174,7 +174,7 @@ def another_key(change):
 
 
 def no_order_records(monkeypatch):
-    monkeypatch.setattr(ordering, "ORDER_SUBTYPE", "Reorder")
+    monkeypatch.setattr(ordering, "ORDER", "Reorder")
 
 
 @pytest.mark.parametrize(

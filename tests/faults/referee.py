@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from durable_execution import OperationCanceledError
 from durable_execution.protocol.records import OUTCOMES
-from durable_execution.runtime.scope import BODY
+from durable_execution.runtime.work.attempts import BODY, AttemptStage
 from durable_execution.testing.mocks import step_context_in
 
 
@@ -60,11 +60,11 @@ class Referee:
             try:
                 value = await body.function(*args)
             except (asyncio.CancelledError, OperationCanceledError):
-                timed_out = body.timeout is not None and not (operation.token.signalled or operation.cancelled)
+                timed_out = body.timeout is not None and not (operation.token._signal.fired or operation.cancelled)
                 if args[step_context_in(args) + 1].is_cancelled and not timed_out:
                     self._stopped.add(operation.id)
                 raise
-            if not BODY.get().abandoned:
+            if BODY.get().stage is not AttemptStage.ABANDONED:
                 self._returned[operation] = number
             return value
 

@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from durable_execution.runtime.checkpointer import RETRY_DELAYS
+from durable_execution.runtime.journal.checkpointer import RETRY_DELAYS
 from durable_execution.testing.faults import MISHAPS, Fault, crash
 
 WITHHELD = "withheld_token"

@@ -1,11 +1,11 @@
 import pytest
 
 from durable_execution import StepError
-from durable_execution.operations.step import AttemptedOperation, Step
+from durable_execution.operations.step import Step
 from durable_execution.protocol.records import IN_SECONDS, Record
 from durable_execution.protocol.transport import Reaction, ServiceError
-from durable_execution.runtime.bodies import Attempt, Raised
-from durable_execution.runtime.checkpointer import Checkpointer
+from durable_execution.runtime.journal.checkpointer import Checkpointer
+from durable_execution.runtime.work.attempts import Attempt, Raised
 
 from .functions import FUNCTIONS
 from .referee import Breach
@@ -37,7 +37,7 @@ async def test_every_integration_function_ends_as_expected_after_a_crash():
         assert (await simulate(seed, Schedule(seed, ((0, "crash_after"),)))).problems == []
 
 
-def hand_on_before_storing(step, action, *, end_attempt=AttemptedOperation.end_attempt, **fields):
+def hand_on_before_storing(step, action, *, end_attempt=Step.end_attempt, **fields):
     end_attempt(step, action, **fields)
     if action == "SUCCEED":
         wire = {"Status": "SUCCEEDED", "StartTimestamp": 0, "StepDetails": {"Result": fields["Payload"]}}
@@ -51,7 +51,7 @@ async def read_only_the_first_page(checkpointer):
 
 def ignore_at_most_once(step):
     step.announce()
-    step.run_attempt(step._leading, step._args)
+    step.attempt(step.leading)
 
 
 def send_an_invalid_action(step, action, **fields):
@@ -67,12 +67,12 @@ def leave_the_body_running(attempt, reason):
 
 
 BROKEN_RULES = {
-    Breach.LOST: (AttemptedOperation, "end_attempt", hand_on_before_storing, "steps.chained"),
+    Breach.LOST: (Step, "end_attempt", hand_on_before_storing, "steps.chained"),
     Breach.RECOMPUTED: (Checkpointer, "load_history", read_only_the_first_page, "steps.step_wait_step"),
     Breach.RAN_TWICE: (Step, "_launch_at_most_once", ignore_at_most_once, AT_MOST_ONCE),
     Breach.CANCELLED: (Attempt, "_stopped", fail_when_cancelled, "cancellation.race_losers"),
     Breach.HUNG: (Attempt, "cancel", leave_the_body_running, "cancellation.termination"),
-    Breach.REFUSED: (AttemptedOperation, "end_attempt", send_an_invalid_action, "steps.basic"),
+    Breach.REFUSED: (Step, "end_attempt", send_an_invalid_action, "steps.basic"),
     Breach.OUTCOME: (ServiceError, "reaction", Reaction.FAIL_EXECUTION, "steps.basic"),
 }
 

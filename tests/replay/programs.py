@@ -43,7 +43,7 @@ class Node:
         return self.child(label, ctx=ctx, trace=self.world.traces.begin(path), token=None)
 
     def see(self, *what):
-        if self.ctx._invocation.termination.reason is None:
+        if self.ctx._kernel.is_running:
             self.trace.append((self.path, *what))
 
     @property

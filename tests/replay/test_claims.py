@@ -167,7 +167,7 @@ async def test_children_that_the_service_does_not_prune_are_no_error():
 
 @pytest.mark.parametrize("to_thread", [asyncio.to_thread, anyio.to_thread.run_sync])
 async def test_the_check_waits_for_a_slow_thread(to_thread, monkeypatch):
-    monkeypatch.setattr("durable_execution.runtime.workflow_threads._HOLD_SECONDS", 0)
+    monkeypatch.setattr("durable_execution.runtime.aio.threads._HOLD_SECONDS", 0)
     till = Till()
 
     async def work(ctx):

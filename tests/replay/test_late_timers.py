@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from durable_execution import CallbackError, durable_execution
-from durable_execution.runtime.overdue import OverdueTimers
+from durable_execution.runtime.order.overdue import OverdueTimers
 from durable_execution.testing import LocalRunner, explore, replay
 from tests.runtime.support import echo, records
 

@@ -2,14 +2,15 @@ import asyncio
 
 import pytest
 
-from durable_execution.runtime import finalizers, loop
-from durable_execution.runtime.cancel_scopes import CancelScopes
+from durable_execution.runtime.aio import loop
+from durable_execution.runtime.aio.generators import Generators
 from durable_execution.runtime.claims import Claims
-from durable_execution.runtime.generators import Generators
-from durable_execution.runtime.ordering import DeliveryOrder
-from durable_execution.runtime.overdue import OverdueTimers
-from durable_execution.runtime.scope import Scope
-from durable_execution.runtime.tokens import Link
+from durable_execution.runtime.links import Link
+from durable_execution.runtime.loop import queues
+from durable_execution.runtime.loop.cancel_scopes import CancelScopes
+from durable_execution.runtime.order.ordering import DeliveryOrder
+from durable_execution.runtime.order.overdue import OverdueTimers
+from durable_execution.runtime.tree.scope import Scope
 
 from .simulation import simulate
 
@@ -26,7 +27,7 @@ async def test_every_replay_decides_as_the_live_run_did():
 
 
 def cancel_without_a_record(link, reason):
-    link.token.invocation.loop.defer(lambda: link.token.fire(reason))
+    link.token.loop.defer(lambda: link.token.fire(reason))
 
 
 def take_without_a_label(scope, kind, label=None, *, take=Scope.take):
@@ -37,9 +38,10 @@ def find_no_finalizer(*, find_caller=loop.find_caller):
     return find_caller()[0], False
 
 
-def claim_with_a_new_turn(claims, operation, call, *, claim=Claims.claim):
-    claim(claims, operation, call)
+def claim_with_a_new_turn(claims, operation, asked, *, claim=Claims.claim):
+    stored = claim(claims, operation, asked)
     operation.turn = operation.sequence
+    return stored
 
 
 def close_whenever_collected(generators, generator, dropper, *, in_workflow, drop=Generators.drop):
@@ -57,7 +59,7 @@ BROKEN = {
     "no cancel records": ([(Link, "cancel", cancel_without_a_record)], DIVERGES),
     "no labels": ([(Scope, "take", take_without_a_label)], DIVERGES),
     "finalizers take positions": ([(loop, "find_caller", find_no_finalizer)], DIVERGES),
-    "collections are workflow code": ([(finalizers, "Collectable", int)], DIVERGES),
+    "collections are workflow code": ([(queues.QueueLoop, "on_collection", lambda *_: None)], DIVERGES),
     "unclaimed records pass": ([(Claims, "missed", lambda _: [])], ("ran again", "on replay", "got the result of")),
     "arguments are not compared": (
         [(Claims, "_on_other_arguments", lambda *_: None)],

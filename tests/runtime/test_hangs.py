@@ -12,8 +12,8 @@ from durable_execution.operations import child
 from durable_execution.operations.batch import Batch
 from durable_execution.operations.child import ChildContext
 from durable_execution.operations.execution import HandlerRun
-from durable_execution.runtime.bodies import Attempt
-from durable_execution.runtime.timers import Timer
+from durable_execution.runtime.aio.timers import Timer
+from durable_execution.runtime.work.attempts import Attempt
 from tests.runtime.support import decision, echo, invocation_errors, run
 
 

@@ -109,7 +109,7 @@ async def test_an_event_that_only_a_skipped_body_sets_is_explained():
 
 
 async def test_a_busy_loop_fails_and_names_its_line(monkeypatch):
-    monkeypatch.setattr("durable_execution.runtime.loop.SPIN_LIMIT", 1000)
+    monkeypatch.setattr("durable_execution.runtime.loop.queues.SPIN_LIMIT", 1000)
     unwound = []
 
     async def workflow(event, ctx):

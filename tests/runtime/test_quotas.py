@@ -5,8 +5,8 @@ import logging
 import pytest
 
 from durable_execution import Retry, durable_execution
-from durable_execution.runtime import quotas
 from durable_execution.runtime.failure_log import is_failure_line
+from durable_execution.runtime.journal import quotas
 from durable_execution.testing import LocalRunner
 from tests.runtime.support import echo, run
 

@@ -10,9 +10,7 @@ from typing import Any
 from aws_lambda_powertools import Logger
 
 from ...plugins import Plugin
-from ...runtime.log import ExecutionLogger
-from ...runtime.scope import BODY, SCOPE
-from .replay import is_repeat
+from ...runtime import current_kernel, current_log_fields
 
 _BUFFERING = "_add_log_record_to_buffer"
 _ANNOTATED = "_durable_annotated"
@@ -33,7 +31,7 @@ class LoggerPlugin(Plugin):
 def _annotate(record: logging.LogRecord) -> bool:
     if vars(record).pop(_ANNOTATED, False):
         return True
-    vars(record).update(_fields())
+    vars(record).update(current_log_fields())
     return not _is_muted()
 
 
@@ -42,18 +40,8 @@ def _buffer(keep: Callable[..., None], *, extra: Mapping[str, object] | None = N
     if not _is_muted():
         if "stacklevel" in line:
             line["stacklevel"] += 1
-        keep(extra={**(extra or {}), **_fields(), _ANNOTATED: True}, **line)
+        keep(extra={**(extra or {}), **current_log_fields(), _ANNOTATED: True}, **line)
 
 
 def _is_muted() -> bool:
-    return (scope := SCOPE.get()) is not None and is_repeat() and not scope.invocation.options.log_replays
-
-
-def _fields() -> Mapping[str, object]:
-    if (scope := SCOPE.get()) is not None:
-        return ExecutionLogger(scope.invocation, scope.frame.owner).extra or {}
-    if (attempt := BODY.get()) is not None:
-        operation = attempt.operation
-        finished = 0 if operation.record is None else operation.record.attempts
-        return ExecutionLogger(operation.invocation, operation, finished + 1).extra or {}
-    return {}
+    return (kernel := current_kernel()) is not None and kernel.is_muted()

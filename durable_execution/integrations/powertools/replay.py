@@ -1,10 +1,8 @@
 """Whether the calling code is being run again."""
 
-from ...runtime.scope import current_scope
+from ...runtime import current_kernel
 
 
 def is_repeat() -> bool:
     """True in workflow code that replays, or that is unwound now and runs for real in a later invocation."""
-    if (scope := current_scope()) is None:
-        return False
-    return scope.invocation.scheduler.replaying or scope.invocation.termination.reason is not None
+    return (kernel := current_kernel()) is not None and kernel.is_repeat()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from ...errors import DeterminismWarning
-from ...runtime.host import emit_warning
+from ...runtime import emit_warning
 
 
 class Collector:

@@ -16,15 +16,14 @@ from typing import Any
 from ...context import DurableContext
 from ...cpython import frame_at
 from ...errors import DeterminismWarning
-from ...runtime.host import Host
-from ...runtime.scope import current_scope
+from ...runtime import Host, Kernel, current_kernel
 from . import blame, hazards
 from .hazards import MODULES, MODULES_BY_FILE, NATIVE_NAMES
 
 _TOOL_IDS = (4, 3, 5)
 """The others are kept for debuggers, coverage and profilers."""
 _monitoring: Any = getattr(sys, "monitoring", None)
-_hosts: set[Host] = set()
+_hosts: dict[Kernel | None, Host] = {}
 _events = set(hazards.EVENTS)
 _interruptible: set[threading.Thread] = set()
 _lock = threading.Lock()
@@ -32,7 +31,7 @@ _installed = False
 _tool: int | None = None
 
 
-def attach(host: Host, handler: object) -> bool:
+def attach(kernel: Kernel, host: Host, handler: object) -> bool:
     """Sends `host` the warnings about its workflow code. Returns whether it must call `set_profiling` to get them."""
     global _installed, _tool
     with _lock:
@@ -48,12 +47,12 @@ def attach(host: Host, handler: object) -> bool:
                 _monitoring.set_events(_tool, _monitoring.events.PY_START)
         elif adopted and _tool is not None:
             _monitoring.restart_events()  # the package's functions may have been dismissed as a library's
-        _hosts.add(host)
+        _hosts[kernel] = host
     return _tool is None
 
 
-def detach(host: Host) -> None:
-    _hosts.discard(host)
+def detach(kernel: Kernel | None) -> None:
+    _hosts.pop(kernel, None)
 
 
 def set_profiling(on: bool) -> None:
@@ -109,7 +108,7 @@ def _on_call(code: CodeType, offset: int, function: object, first_argument: obje
         return _monitoring.DISABLE  # as in `ctx.step(...)`, which calls nothing else another time
     if message := hazards.of_native_call(function, first_argument, code, offset):
         _warn_of_call(message, frame_at(1))
-    elif current_scope() is None:
+    elif current_kernel() is None:
         return _monitoring.DISABLE  # so bodies and tests run at full speed
     return None
 
@@ -142,5 +141,4 @@ def _warn_of_call(message: str | None, frame: FrameType) -> None:
 
 
 def _current_host() -> Host | None:
-    scope = current_scope()
-    return scope.invocation.host if scope is not None and scope.invocation.host in _hosts else None
+    return _hosts.get(current_kernel())

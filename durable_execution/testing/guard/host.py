@@ -8,11 +8,7 @@ from typing import Any
 from ...errors import DeterminismWarning
 from ...protocol.fingerprints import spell
 from ...protocol.transport import Transport
-from ...runtime.bodies import Body
-from ...runtime.host import Host
-from ...runtime.invocation import Invocation
-from ...runtime.operation import Operation
-from ...runtime.termination import failure
+from ...runtime import Body, Host, Kernel, Operation, failure
 from . import hooks
 from .collector import Collector
 from .unawaited import Unawaited
@@ -23,7 +19,7 @@ _UNCHANGING = frozenset({str, int, float, bool, type(None)})
 class GuardedHost(Host):
     """Sends the guard's warnings, and the runtime's own, to a collector."""
 
-    _watched: Invocation | None = None
+    _watched: Kernel | None = None
     _needs_profiling = False
 
     def __init__(self, transport: Transport, handler: object, collector: Collector) -> None:
@@ -35,9 +31,9 @@ class GuardedHost(Host):
         self._lent: dict[int, tuple[object, str]] = {}
         """What bodies were given, and how it was then."""
 
-    def watch(self, invocation: Invocation) -> None:
-        self._watched = invocation
-        self._needs_profiling = hooks.attach(self, self._guarded_handler)
+    def watch(self, kernel: Kernel) -> None:
+        self._watched = kernel
+        self._needs_profiling = hooks.attach(kernel, self, self._guarded_handler)
 
     def _on_workflow(self, running: bool) -> None:
         if self._needs_profiling:
@@ -46,7 +42,7 @@ class GuardedHost(Host):
             self._unawaited.check_new()
 
     def body_for(self, operation: Operation, body: Body) -> Body:
-        for arg in getattr(operation, "_args", ()):
+        for arg in body.args:
             if type(arg) not in _UNCHANGING and id(arg) not in self._lent:
                 self._lent[id(arg)] = arg, spell(arg)
         if self._needs_profiling and body.blocking and body.interrupt:
@@ -61,26 +57,26 @@ class GuardedHost(Host):
 
     def on_termination(self) -> None:
         if self._watched is not None:
-            self._unawaited.check_all(self._watched.loop, succeeded=_status(self._watched) == "SUCCEEDED")
+            self._unawaited.check_all(self._watched.token.loop, succeeded=_status(self._watched) == "SUCCEEDED")
 
     def warn(self, warning: DeterminismWarning) -> None:
         if (place := f"{warning.file}:{warning.line}") not in str(warning):
             warning = DeterminismWarning(f"{place}: {warning}", file=warning.file, line=warning.line)
         self._collector.add(warning)
-        if not self._collector.strict or (invocation := self._watched) is None:
+        if not self._collector.strict or (kernel := self._watched) is None:
             return
-        if invocation.termination.reason is None:
-            invocation.fault(warning)
-        elif _status(invocation) in ("SUCCEEDED", "PENDING"):  # a forgotten `await` may show only at the end
-            invocation.termination.ending = failure(warning)
+        if kernel.is_running:
+            kernel.termination.fault(warning)
+        elif _status(kernel) in ("SUCCEEDED", "PENDING"):  # a forgotten `await` may show only at the end
+            kernel.termination.reply = failure(warning)
 
     def close(self) -> None:
-        hooks.detach(self)
+        hooks.detach(self._watched)
         self._collector.spies.update({key: arg for key, (arg, before) in self._lent.items() if spell(arg) != before})
         self._unawaited.close()
         super().close()
 
 
-def _status(invocation: Invocation) -> str | None:
-    ending = invocation.termination.ending
+def _status(kernel: Kernel) -> str | None:
+    ending = kernel.termination.reply
     return None if isinstance(ending, BaseException) else ending.get("Status")

@@ -12,7 +12,7 @@ from ...errors import DeterminismWarning
 from . import blame
 
 _SDK_FRAMES = 4
-"""This module's, the host's, the invocation's and the durable call's. Skipping them unseen is quicker."""
+"""This module's, the host's, the kernel's and the durable call's. Skipping them unseen is quicker."""
 
 
 class _Awaitable:

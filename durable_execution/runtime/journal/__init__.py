@@ -1,0 +1,1 @@
+"""What the service has stored, and the writing of more. Nothing here knows of workflow tasks or tokens."""

@@ -1,0 +1,1 @@
+"""Runs the bodies of steps, submitters and checks. Nothing here stores an outcome."""

@@ -33,6 +33,8 @@ def mute_failure_lines() -> None:
 
 def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
     """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
+    from ..client.views import error_line
+
     error = info.error
     root = error and root_cause(error)
     if as_json:
@@ -47,8 +49,7 @@ def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
             tell(line)
         if root:
             tell(str(root))
-        cause = ": ".join(filter(None, (error.type, error.message))) if error else ""
-        tell(f"The execution ended as {info.status}. {cause}".rstrip())
+        tell(f"The execution ended as {info.status}. {error_line(error)}".rstrip())
     return OK if info.status == "SUCCEEDED" else FAILED
 
 

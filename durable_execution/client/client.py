@@ -20,7 +20,7 @@ from .bulk_stop import STOPPABLE, count_at_end
 from .calls import Calls, boto_client, error_code, is_outage
 from .errors import NOT_CANCELLABLE, ArgumentError, ExecutionFailedError, NotCancellableError
 from .following import catch_up, has_ended, history_pages
-from .history import OPERATION_KINDS, Event
+from .history import Entry, Event
 from .info import OPEN_STATUSES, CallbackInfo, ExecutionInfo, execution_info, open_callbacks
 from .name_reuse import check_input_was_taken
 from .pacing import polls
@@ -217,7 +217,7 @@ class DurableClient:
         """None if it is too early."""
         # The request is the first operation that a cancellable handler stores, so a long history is not read.
         events = (event for page in history_pages(self._call, arn, _FIRST_EVENTS) for event in page)
-        first = next((event for event in events if event["EventType"].startswith(OPERATION_KINDS)), None)
+        first = next((event for event in events if Entry(event).operation_type), None)
         if first is not None and first.get("SubType") == CANCEL_REQUEST:
             try:
                 self._send("success", first["CallbackStartedDetails"]["CallbackId"], Result=reason)

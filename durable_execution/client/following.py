@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..protocol.limits import PAGE_ITEMS
 from .calls import Calls
-from .history import ENDINGS, Event
+from .history import Event, ending_of
 
 _NEWS_ITEMS = 50
 
@@ -23,7 +23,7 @@ def history_pages(calls: Calls, arn: str, items: int, *, newest_first: bool = Fa
 
 
 def has_ended(events: list[Event]) -> bool:
-    return any(event["EventType"] in ENDINGS for event in reversed(events))
+    return ending_of(events) is not None
 
 
 def catch_up(calls: Calls, arn: str, known: list[Event]) -> list[Event]:

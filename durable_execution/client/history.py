@@ -1,4 +1,4 @@
-"""Reads a saved history: ours, boto3's, or the JSON of `aws lambda get-durable-execution-history`."""
+"""Reads a history and its events: ours, boto3's, or the JSON of `aws lambda get-durable-execution-history`."""
 
 from __future__ import annotations
 
@@ -7,29 +7,19 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from ..protocol.limits import MB
+from ..protocol.records import TYPE_NAMES
 
 Event = dict[str, Any]
 HistorySource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 HISTORY_BYTES = 256 * MB
 """An execution stores at most 100 MB, which JSON escapes and the events' own fields make larger."""
-OPERATION_KINDS = ("Step", "Wait", "Callback", "Context", "ChainedInvoke")
-"""The type of an operation's event begins with one of these."""
-RECORD_LABELS = {
-    "Cancel": "token",
-    "Order": "late arrival",
-    "Arguments": "changed arguments",
-    "Reading": "validated value",
-    "Resume": "wait for a new invocation",
-}
-"""What timelines call the SDK's own records."""
-RECORD_STATES = {"Timer": "fired", "Cancel": "fired", "Order": "noted", "Arguments": "noted", "Reading": "noted"}
-"""How timelines end those that are a step which starts and succeeds at once."""
 ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 
+_OPERATION_TYPES = {name: type_ for type_, name in TYPE_NAMES.items() if type_ != "EXECUTION"}
 _DEPTH = 8
 _LATEST_SECONDS = 253_402_300_799
 _TEXT_FIELDS = frozenset(
@@ -41,6 +31,46 @@ _SAVE_AGAIN = "Save it again with `aws lambda get-durable-execution-history` or 
 
 class HistoryError(ValueError):
     """What was given is not a whole history."""
+
+
+class Entry:
+    """One event, taken apart. The service may add types of event, and leaves out whatever is empty."""
+
+    def __init__(self, event: Mapping[str, Any]) -> None:
+        self.event = event
+        self.type: str = event["EventType"]
+        self.details: Mapping[str, Any] = event.get(f"{self.type}Details") or {}
+        self.subject = next(filter(self.type.startswith, TYPE_NAMES.values()), "")
+        self.verb = self.type.removeprefix(self.subject)
+        self.operation_type = _OPERATION_TYPES.get(self.subject)
+        """None for an event of the execution itself, or of an invocation."""
+        retry = self.details.get("RetryDetails") or {}
+        self.attempt: int | None = retry.get("CurrentAttempt")
+        self.retry_delay: int | None = retry.get("NextAttemptDelaySeconds")
+
+    @property
+    def at(self) -> float:
+        return cast(float, self.event["EventTimestamp"])
+
+    @property
+    def verb_in_words(self) -> str:
+        return "timed out" if self.verb == "TimedOut" else self.verb.lower()
+
+    @property
+    def has_error(self) -> bool:
+        return any((self.details.get("Error") or {}).values())  # a payload, or the mark that it was left out
+
+    def payload(self, key: str) -> Any:
+        """The text of its Input or Result, or the ErrorObject of its Error."""
+        return (self.details.get(key) or {}).get("Payload")
+
+    def left_out(self, key: str) -> bool:
+        """Whether it has such a payload, and the history was fetched without it."""
+        return bool((self.details.get(key) or {}).get("Truncated"))
+
+
+def ending_of(events: Sequence[Event]) -> Event | None:
+    return next((event for event in reversed(events) if event["EventType"] in ENDINGS), None)
 
 
 def read_history(source: HistorySource) -> list[Event]:
@@ -94,7 +124,7 @@ def _check_identities(events: list[Event]) -> None:
     for event in events[1:]:
         if event["EventType"] == "ExecutionStarted":
             raise HistoryError(f"Event {event['EventId']} starts a second execution. {_SAVE_AGAIN}")
-        if kind := next(filter(event["EventType"].startswith, OPERATION_KINDS), None):
+        if kind := Entry(event).operation_type:
             if event["Id"] == own_id:
                 raise HistoryError(f"An operation has the execution's own Id. {_SAVE_AGAIN}")
             if kinds.setdefault(event["Id"], kind) != kind:
@@ -109,7 +139,7 @@ def _event(given: Any, place: int) -> Event:
         for key, kind in (("EventType", str), ("EventId", int), ("EventTimestamp", float)):
             if type(event.get(key)) is not kind:
                 raise ValueError(f"it has no valid {key}")
-        if event["EventType"].startswith(OPERATION_KINDS) and not event.get("Id"):
+        if Entry(event).operation_type and not event.get("Id"):
             raise ValueError("it has no Id")
     except (ValueError, OverflowError) as error:
         raise HistoryError(f"Entry {place} is not a history event: {error}.") from None

@@ -2,30 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
-from .history import Event, HistoryError
+from ..protocol.kinds import WAIT_FOR_CALLBACK
+from ..protocol.records import DETAILS, STATUS_NAMES
+from .history import Entry, Event, HistoryError
 
 Wire = dict[str, Any]
 
-_TYPES = {
-    "Step": "STEP",
-    "Wait": "WAIT",
-    "Callback": "CALLBACK",
-    "Context": "CONTEXT",
-    "ChainedInvoke": "CHAINED_INVOKE",
-}
-_STATUSES = {
-    "Started": "STARTED",
-    "Succeeded": "SUCCEEDED",
-    "Failed": "FAILED",
-    "TimedOut": "TIMED_OUT",
-    "Stopped": "STOPPED",
-    "Cancelled": "CANCELLED",
-}
-_OPERATION_EVENT = re.compile(f"({'|'.join(_TYPES)})({'|'.join(_STATUSES)})")
+_STATUSES = {name: status for status, name in STATUS_NAMES.items()}
 
 
 def operations_in(events: Iterable[Event]) -> list[Wire]:
@@ -35,19 +21,19 @@ def operations_in(events: Iterable[Event]) -> list[Wire]:
     """
     operations: dict[str, Wire] = {}
     for event in events:
-        details = event.get(f"{event['EventType']}Details") or {}
-        if event["EventType"] == "ExecutionStarted":
+        entry = Entry(event)
+        if entry.type == "ExecutionStarted":
             operations[""] = {
                 "Id": event.get("Id", "execution"),
                 "Type": "EXECUTION",
                 "Status": "STARTED",
-                "StartTimestamp": event["EventTimestamp"],
-                "ExecutionDetails": {"InputPayload": details.get("Input", {}).get("Payload")},
+                "StartTimestamp": entry.at,
+                "ExecutionDetails": {"InputPayload": entry.payload("Input")},
             }
-        elif match := _OPERATION_EVENT.fullmatch(event["EventType"]):
+        elif entry.operation_type and entry.verb in _STATUSES:
             if (operation := operations.get(event["Id"])) is None:
-                operation = operations[event["Id"]] = _new_operation(event, _TYPES[match[1]], operations)
-            _apply(operation, operation.setdefault(f"{match[1]}Details", {}), _STATUSES[match[2]], event, details)
+                operation = operations[event["Id"]] = _new_operation(event, entry.operation_type, operations)
+            _apply(operation, operation.setdefault(DETAILS[entry.operation_type], {}), entry)
     return list(operations.values())
 
 
@@ -58,22 +44,21 @@ def _new_operation(event: Event, kind: str, earlier: dict[str, Wire]) -> Wire:
     return {**identity, "Type": kind, "StartTimestamp": event["EventTimestamp"]}
 
 
-def _apply(operation: Wire, state: Wire, status: str, event: Event, details: Wire) -> None:
-    operation["Status"] = status
-    state.update({key: details[key] for key in ("CallbackId", "ScheduledEndTimestamp") if key in details})
-    if status == "STARTED":
+def _apply(operation: Wire, state: Wire, entry: Entry) -> None:
+    operation["Status"] = _STATUSES[entry.verb]
+    state.update({key: entry.details[key] for key in ("CallbackId", "ScheduledEndTimestamp") if key in entry.details})
+    if entry.verb == "Started":
         return
     for key in ("Result", "Error", "NextAttemptTimestamp"):
         state.pop(key, None)
-    state.update({key: details[key]["Payload"] for key in ("Result", "Error") if "Payload" in details.get(key, {})})
+    state.update({key: payload for key in ("Result", "Error") if (payload := entry.payload(key)) is not None})
     if operation["Type"] == "STEP":
-        retry = details.get("RetryDetails", {})
-        state["Attempt"] = retry.get("CurrentAttempt") or state.get("Attempt", 0) + 1
-        if delay := retry.get("NextAttemptDelaySeconds"):
+        state["Attempt"] = entry.attempt or state.get("Attempt", 0) + 1
+        if entry.retry_delay:
             operation["Status"] = "PENDING"
-            state["NextAttemptTimestamp"] = event["EventTimestamp"] + delay
+            state["NextAttemptTimestamp"] = entry.at + entry.retry_delay
             return
-    operation["EndTimestamp"] = event["EventTimestamp"]
+    operation["EndTimestamp"] = entry.at
 
 
 def unanswered(operations: Iterable[Wire]) -> list[tuple[Wire, str | None]]:
@@ -86,6 +71,6 @@ def unanswered(operations: Iterable[Wire]) -> list[tuple[Wire, str | None]]:
             while ancestor is not None and ancestor["Status"] == "STARTED":
                 ancestor = by_id.get(ancestor.get("ParentId"))
             if ancestor is None:
-                named = parent if parent is not None and parent.get("SubType") == "WaitForCallback" else wire
+                named = parent if parent is not None and parent.get("SubType") == WAIT_FOR_CALLBACK else wire
                 found.append((wire, named.get("Name")))
     return found

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..protocol.records import IN_SECONDS, OUTCOMES, SUCCEEDED, ErrorObject, Record, moment
 from ..serialization import UNDECLARED, decode_error, stored_codec
 
@@ -36,6 +37,11 @@ def recorded_error(stored: ErrorObject | None) -> RecordedError | None:
     return RecordedError(stored.get("ErrorType"), stored.get("ErrorMessage"), stored.get("ErrorData"), trace)
 
 
+def error_line(error: RecordedError | None) -> str:
+    """Its type and message, as far as it has them."""
+    return ": ".join(filter(None, (error.type, error.message))) if error else ""
+
+
 @dataclass(frozen=True)
 class RecordedOperation:
     """An operation's state in history. One that was cancelled keeps the status it had, usually STARTED."""
@@ -57,7 +63,7 @@ class RecordedOperation:
     @property
     def result(self) -> Any:
         """The payload read as JSON, without its declared type. A callback's answer stays text."""
-        if self.type == "CALLBACK" or self.subtype == "WaitForCallback":
+        if self.type == "CALLBACK" or self.subtype == WAIT_FOR_CALLBACK:
             return self.payload
         return stored_codec(UNDECLARED, None).decode(self.payload) if self.payload else None
 

@@ -11,9 +11,7 @@ from durable_execution.local.records import ChainedInvoke, ErrorObject, Event, O
 from durable_execution.local.refusals import not_found
 from durable_execution.local.timers import Timer, Timers
 from durable_execution.protocol import limits
-
-_TYPE_NAMES = {"EXECUTION": "Execution", "WAIT": "Wait", "CALLBACK": "Callback", "CHAINED_INVOKE": "ChainedInvoke"}
-_STATUS_NAMES = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "TIMED_OUT": "TimedOut", "STOPPED": "Stopped"}
+from durable_execution.protocol.records import STATUS_NAMES, TYPE_NAMES
 
 
 class Engine:
@@ -187,7 +185,7 @@ class Engine:
     ) -> None:
         ended = replace(operation, status=status, ended_at=now, due_at=None, result=result, error=error)
         execution.store(ended)
-        execution.events.append(Event(_TYPE_NAMES[ended.type] + _STATUS_NAMES[status], now, ended))
+        execution.events.append(Event(TYPE_NAMES[ended.type] + STATUS_NAMES[status], now, ended))
 
     def _announce(self, execution: Execution, operation_id: str) -> None:
         execution.undelivered[operation_id] = execution.updated[operation_id] = None

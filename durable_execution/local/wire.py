@@ -5,15 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from durable_execution.local.records import Json, Operation, copy_error
-
-_DETAILS = {
-    "EXECUTION": "ExecutionDetails",
-    "STEP": "StepDetails",
-    "WAIT": "WaitDetails",
-    "CONTEXT": "ContextDetails",
-    "CALLBACK": "CallbackDetails",
-    "CHAINED_INVOKE": "ChainedInvokeDetails",
-}
+from durable_execution.protocol.records import DETAILS
 
 
 def seconds(milliseconds: int) -> float:
@@ -59,7 +51,7 @@ def _render(operation: Operation, timestamp: Callable[[int], float]) -> Json:
     if operation.ended_at is not None:
         wire["EndTimestamp"] = timestamp(operation.ended_at)
     details: Json = {}
-    wire[_DETAILS[operation.type]] = details
+    wire[DETAILS[operation.type]] = details
     match operation.type:
         case "STEP":
             details["Attempt"] = operation.attempt

@@ -1,7 +1,17 @@
 """The SubTypes that history holds, and what people are told that they are."""
 
-from typing import Final
+import re
+from typing import Final, NamedTuple
 
+from .records import CANCEL_REQUEST
+
+CALLBACK: Final = "Callback"
+WAIT_FOR_CALLBACK: Final = "WaitForCallback"
+WAIT_FOR_CONDITION: Final = "WaitForCondition"
+MAP: Final = "Map"
+MAP_ITERATION: Final = "MapIteration"
+PARALLEL: Final = "Parallel"
+PARALLEL_BRANCH: Final = "ParallelBranch"
 TIMER: Final = "Timer"
 CANCEL: Final = "Cancel"
 ORDER: Final = "Order"
@@ -11,23 +21,42 @@ RESUME: Final = "Resume"
 BOOKKEEPING: Final = (ORDER, ARGUMENTS, READING, RESUME)
 """The records that the SDK keeps for itself, and that workflow code never asks for."""
 
-_WORDS = {
-    "Step": "step",
-    "Wait": "wait",
-    TIMER: "timer",
-    "Callback": "callback",
-    "CancelRequest": "cancel request",
-    "ChainedInvoke": "invoke",
-    "RunInChildContext": "child context",
-    "WaitForCallback": "wait_for_callback",
-    "WaitForCondition": "wait_for_condition",
-    "Map": "map",
-    "MapIteration": "map item",
-    "Parallel": "parallel",
-    "ParallelBranch": "branch",
+
+class Label(NamedTuple):
+    in_messages: str
+    in_history: str
+    """In a timeline or a drawing."""
+    state: str | None = None
+    """What those say of a record that is a step which starts and succeeds at once."""
+
+
+LABELS: Final = {
+    "Step": Label("step", "step"),
+    "Wait": Label("wait", "wait"),
+    "ChainedInvoke": Label("invoke", "invoke"),
+    "RunInChildContext": Label("child context", "context"),
+    CALLBACK: Label("callback", "callback"),
+    WAIT_FOR_CALLBACK: Label("wait_for_callback", "wait for callback"),
+    WAIT_FOR_CONDITION: Label("wait_for_condition", "wait for condition"),
+    MAP: Label("map", "map"),
+    MAP_ITERATION: Label("map item", "item"),
+    PARALLEL: Label("parallel", "parallel"),
+    PARALLEL_BRANCH: Label("branch", "branch"),
+    CANCEL_REQUEST: Label("cancel request", "cancel request"),
+    TIMER: Label("timer", "timer", "fired"),
+    CANCEL: Label(CANCEL, "token", "fired"),
+    ORDER: Label(ORDER, "late arrival", "noted"),
+    ARGUMENTS: Label(ARGUMENTS, "changed arguments", "noted"),
+    READING: Label(READING, "validated value", "noted"),
+    RESUME: Label(RESUME, "wait for a new invocation"),
 }
 
 
+def label_of(subtype: str) -> Label:
+    """Another SDK may write any SubType, which then goes by its own name."""
+    return LABELS.get(subtype) or Label(subtype, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", subtype).lower())
+
+
 def describe(subtype: str | None, name: str | None) -> str:
-    kind = _WORDS.get(subtype or "", subtype or "operation")
+    kind = label_of(subtype or "operation").in_messages
     return f"{kind} {name!r}" if name else f"unnamed {kind}"

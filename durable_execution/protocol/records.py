@@ -25,14 +25,18 @@ OUTCOMES: Final = frozenset({SUCCEEDED, FAILED, TIMED_OUT, STOPPED})
 CANCEL_REQUEST: Final = "CancelRequest"
 """The SubType of the callback that cancels an execution."""
 
-_DETAILS = {
-    "STEP": "StepDetails",
-    "CONTEXT": "ContextDetails",
-    "WAIT": "WaitDetails",
-    "CALLBACK": "CallbackDetails",
-    "CHAINED_INVOKE": "ChainedInvokeDetails",
-    "EXECUTION": "ExecutionDetails",
+TYPE_NAMES: Final = {
+    "EXECUTION": "Execution",
+    "STEP": "Step",
+    "WAIT": "Wait",
+    "CALLBACK": "Callback",
+    "CONTEXT": "Context",
+    "CHAINED_INVOKE": "ChainedInvoke",
 }
+STATUS_NAMES: Final = {status: status.title().replace("_", "") for status in (STARTED, CANCELLED, *OUTCOMES)}
+"""The type of an event in history is the name of its operation's type, followed by that of its new status."""
+DETAILS: Final = {type_: f"{name}Details" for type_, name in TYPE_NAMES.items()}
+
 _NO_DETAILS: dict[str, Any] = {}
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _SHORT_PAYLOAD = 256
@@ -69,7 +73,7 @@ class Record:
         self.start_ms = to_ms(wire["StartTimestamp"], unit)
         end = wire.get("EndTimestamp")
         self.end_ms = self.start_ms if end is None else to_ms(end, unit)
-        self._details: dict[str, Any] = wire.get(_DETAILS.get(self.type, "")) or _NO_DETAILS
+        self._details: dict[str, Any] = wire.get(DETAILS.get(self.type, "")) or _NO_DETAILS
         self._unit = unit
 
     @property

@@ -11,6 +11,7 @@ from ..client.info import ExecutionInfo, execution_info
 from ..client.state import Wire, unanswered
 from ..errors import DeterminismWarning
 from ..local.history import event_numbered
+from ..protocol.kinds import CALLBACK
 from .execution import Execution
 from .handlers import Handler
 from .runner import LocalRunner
@@ -107,7 +108,7 @@ class AttendedRunner(LocalRunner):
                 Question(wire["CallbackDetails"]["CallbackId"], name, wire["StartTimestamp"])
                 for arn in running
                 for wire, name in unanswered(self._service.operations(arn))
-                if wire.get("SubType") == "Callback"
+                if wire.get("SubType") == CALLBACK
             ]
 
     def succeed(self, question: Question, text: str | None) -> None:
@@ -127,7 +128,7 @@ class AttendedRunner(LocalRunner):
             return min(unasked, key=lambda question: question.opened_at, default=None)
 
     def _notice_callbacks(self, request: Wire, send: Callable[[], Wire]) -> Wire:
-        self._may_be_open |= any(update.get("SubType") == "Callback" for update in request["Updates"])
+        self._may_be_open |= any(update.get("SubType") == CALLBACK for update in request["Updates"])
         return send()
 
     def _function_exists(self, function: str) -> bool:

@@ -16,7 +16,7 @@ from ..client import DurableClient
 from ..client.calls import error_code
 from ..client.client import calls_of
 from ..client.following import catch_up, has_ended
-from ..client.history import Event
+from ..client.history import Entry, Event
 from ..client.info import OPEN_STATUSES, open_callbacks
 from ..client.pacing import poll_delays
 from ..client.state import Wire
@@ -183,8 +183,7 @@ class CloudExecution(InspectedExecution):
         if last.get("EventType") == "ExecutionPaused":  # and resumed, with nothing in between
             return True
         # A failed invocation is followed by another.
-        failed = any(last.get("InvocationCompletedDetails", {}).get("Error", {}).values())
-        return last.get("EventType") == "InvocationCompleted" and not failed
+        return last.get("EventType") == "InvocationCompleted" and not Entry(last).has_error
 
     def _ended(self) -> bool:
         return self.status not in OPEN_STATUSES and has_ended(self._events)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedError, RecordedOperation, recorded_error, recorded_operation
+from ..protocol.kinds import CALLBACK, WAIT_FOR_CALLBACK
 from ..protocol.records import moment, to_ms, wire_name
 from ..serialization import Codec
 from .timeline import timeline
@@ -85,7 +86,7 @@ class InspectedExecution:
         return recorded_operation(named[index])
 
     def _no_callback(self, wanted: str) -> str:
-        known = [op.name for op in self.operations if op.name and op.subtype in ("Callback", "WaitForCallback")]
+        known = [op.name for op in self.operations if op.name and op.subtype in (CALLBACK, WAIT_FOR_CALLBACK)]
         return f"Waited for {wanted}, but none is open in {self!r}. It has had {known[:50]}."
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from ..cancellation import TerminationReason, is_cancellation
-from ..client.history import ENDINGS, Event, HistoryError, HistorySource, read_history
+from ..client.history import Entry, Event, HistoryError, HistorySource, ending_of, read_history
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
 from ..cpython import LIBRARIES, Place, callback_frames, frame_at
@@ -95,7 +95,7 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
 def replay_events(handler: Handler, events: list[Event], deep: bool | None = None) -> ReplayReport:
     """Blocks, and needs a thread with no running loop. `events` come from `read_history`."""
     _require_data(events)
-    end = next((event for event in reversed(events) if event["EventType"] in ENDINGS), None)
+    end = ending_of(events)
     operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)
     warnings = Collector()
     host = _ReplayHost(handler, warnings)
@@ -205,8 +205,7 @@ def _place_of(handler: Callable[..., Any]) -> Place:
 
 def _require_data(events: list[Event]) -> None:
     for event in events:
-        details = event.get(f"{event['EventType']}Details", {})
-        if any(details.get(key, {}).get("Truncated") for key in ("Input", "Result", "Error")):
+        if any(map(Entry(event).left_out, ("Input", "Result", "Error"))):
             raise HistoryError(
                 f"Event {event['EventId']} lacks its payload, so the history cannot be replayed. "
                 "Save it with --include-execution-data."

@@ -6,19 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..client.history import ENDINGS, RECORD_LABELS, RECORD_STATES
+from ..client.history import ENDINGS, Entry
+from ..client.views import error_line, recorded_error
+from ..protocol.kinds import BOOKKEEPING, CANCEL, TIMER, WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, label_of
+from ..serialization.faults import clip
 from ..terminal import safe_text
 
 Json = Mapping[str, Any]
 
 _TEXT_CHARACTERS = 80
-_KINDS = {"Step": "step", "Wait": "wait", "Callback": "callback", "ChainedInvoke": "invoke", "Context": "context"}
-_SUBTYPES = {
-    "WaitForCallback": "wait for callback",
-    "WaitForCondition": "wait for condition",
-    "Timer": "timer",
-    **RECORD_LABELS,
-}
+_TOLD_APART = (WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, TIMER, CANCEL, *BOOKKEEPING)
+"""Any other operation goes by its type."""
 
 
 def timeline(events: Iterable[Json]) -> list[str]:
@@ -54,49 +52,45 @@ class Narrator:
         self._invocations = 0
 
     def tell(self, event: Json) -> Iterator[str]:
-        event_type = event["EventType"]
-        details = event.get(f"{event_type}Details") or {}
-        if event_type == "InvocationCompleted":
+        entry = Entry(event)
+        if entry.type == "InvocationCompleted":
             self._invocations += 1
-            failed = any((details.get("Error") or {}).values())  # a payload, or the mark that it was left out
-            yield f"-- invocation {self._invocations} {'failed' if failed else 'ended'}{_data(details)}"
-        elif event_type.startswith("Execution"):
-            verb = event_type.removeprefix("Execution")
-            if event_type in ENDINGS:
+            yield f"-- invocation {self._invocations} {'failed' if entry.has_error else 'ended'}{_data(entry)}"
+        elif entry.subject == "Execution":
+            if entry.type in ENDINGS:
                 yield from self._leave(None)
-            yield f"execution {_words(verb)}{_data(details)}"
-        elif kind := next(filter(event_type.startswith, _KINDS), None):
-            yield from self._tell_operation(event, kind, event_type.removeprefix(kind), details)
+            yield f"execution {entry.verb_in_words}{_data(entry)}"
+        elif entry.operation_type:
+            yield from self._tell_operation(entry)
         else:  # the service may add event types
-            yield event_type
+            yield entry.type
 
-    def _tell_operation(self, event: Json, kind: str, verb: str, details: Json) -> Iterator[str]:
-        operation = self._operation(event, kind)
-        if kind == "Step" and (state := RECORD_STATES.get(event.get("SubType", ""))):  # gets only one line
-            if verb == "Succeeded":
-                yield operation.says(state if state == "noted" else state + _data(details))
+    def _tell_operation(self, entry: Entry) -> Iterator[str]:
+        event = entry.event
+        operation = self._operation(event, entry.subject)
+        if entry.subject == "Step" and (state := label_of(event.get("SubType") or "").state):  # gets only one line
+            if entry.verb == "Succeeded":
+                yield operation.says(state if state == "noted" else state + _data(entry))
             return
-        retry = details.get("RetryDetails") or {}
-        delay = retry.get("NextAttemptDelaySeconds")
-        if verb == "Started" or delay:
+        if entry.verb == "Started" or entry.retry_delay:
             self._open[event["Id"]] = operation
         else:
             self._open.pop(event["Id"], None)
-            if kind == "Context":
+            if entry.subject == "Context":
                 yield from self._leave(event["Id"])
-        text = _words(verb) + _terms(verb, details)
-        if kind == "Step":
-            attempt = retry.get("CurrentAttempt") or operation.attempts + 1
-            if verb != "Started":
+        text = entry.verb_in_words + (_terms(entry.details) if entry.verb == "Started" else "")
+        if entry.subject == "Step":
+            attempt = entry.attempt or operation.attempts + 1
+            if entry.verb != "Started":
                 operation.attempts = attempt
-            text = f"attempt {attempt} {text}" + (f", next in {_span(delay)}" if delay else "")
-        yield operation.says(text + _data(details))
+            text = f"attempt {attempt} {text}" + (f", next in {_span(entry.retry_delay)}" if entry.retry_delay else "")
+        yield operation.says(text + _data(entry))
 
     def _operation(self, event: Json, kind: str) -> _Operation:
         if event["Id"] not in self._seen:
-            label = _SUBTYPES.get(event.get("SubType", ""), _KINDS[kind])
+            label = label_of(event["SubType"] if event.get("SubType") in _TOLD_APART else kind).in_history
             if name := event.get("Name"):
-                label += f" {_short(name)}"
+                label += f" {clip(name, _TEXT_CHARACTERS)}"
             parent = self._seen.get(event.get("ParentId"))
             self._seen[event["Id"]] = _Operation(label, event.get("ParentId"), parent.depth + 1 if parent else 1)
         return self._seen[event["Id"]]
@@ -110,9 +104,7 @@ class Narrator:
                 yield self._open.pop(operation_id).says("left unfinished")
 
 
-def _terms(verb: str, details: Json) -> str:
-    if verb != "Started":
-        return ""
+def _terms(details: Json) -> str:
     spans = {"Duration": "for", "Timeout": "timeout", "HeartbeatTimeout": "heartbeat timeout"}
     terms = [f"{words} {_span(details[key])}" for key, words in spans.items() if details.get(key)]
     if function := details.get("FunctionName"):
@@ -120,23 +112,11 @@ def _terms(verb: str, details: Json) -> str:
     return "".join(f", {term}" for term in terms)
 
 
-def _error(details: Json) -> str:
-    error = (details.get("Error") or {}).get("Payload") or {}
-    return ": ".join(filter(None, (error.get("ErrorType"), error.get("ErrorMessage"))))
-
-
-def _data(details: Json) -> str:
+def _data(entry: Entry) -> str:
     """The event's error, result or input."""
-    text = _error(details) or (details.get("Result") or details.get("Input") or {}).get("Payload")
-    return f"  {_short(text)}" if text and text != "null" else ""
-
-
-def _words(verb: str) -> str:
-    return "timed out" if verb == "TimedOut" else verb.lower()
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _TEXT_CHARACTERS else text[: _TEXT_CHARACTERS - 3] + "..."
+    key = "Result" if entry.details.get("Result") else "Input"
+    text = error_line(recorded_error(entry.payload("Error"))) or entry.payload(key)
+    return f"  {clip(text, _TEXT_CHARACTERS)}" if text and text != "null" else ""
 
 
 def clock_time(seconds: float) -> str:

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...client.history import ENDINGS, RECORD_LABELS, RECORD_STATES, Event
+from ...client.history import ENDINGS, Entry, Event
 from ...client.state import Wire, operations_in
-from ...client.views import RecordedError, recorded_error
-from ...protocol.records import CANCEL_REQUEST
+from ...client.views import RecordedError, error_line, recorded_error
+from ...protocol.kinds import MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, label_of
+from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
 from .times import duration, instant
 
 Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "failed"]
@@ -29,13 +30,6 @@ LEGEND: dict[Look, str] = {
 FAILURES = frozenset({"failed", "timed out", "stopped"})
 UNFINISHED = frozenset({"cancelled", "left open"})
 
-_KINDS = {
-    "RunInChildContext": "context",
-    "ChainedInvoke": "invoke",
-    "MapIteration": "item",
-    "ParallelBranch": "branch",
-    **RECORD_LABELS,
-}
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
@@ -105,11 +99,12 @@ class Drawing:
 def drawing_of(events: Sequence[Event]) -> Drawing:
     """`events` is what `read_history` returned."""
     root, *wires = operations_in(events)
-    own_events: dict[str | None, list[Event]] = {}
-    for event in events:
-        own_events.setdefault(event.get("Id"), []).append(event)
-    execution = _execution(events)
-    rows = {wire["Id"]: _operation(wire, own_events[wire["Id"]]) for wire in wires}
+    entries = [Entry(event) for event in events]
+    own_entries: dict[str | None, list[Entry]] = {}
+    for entry in entries:
+        own_entries.setdefault(entry.event.get("Id"), []).append(entry)
+    execution = _execution(entries)
+    rows = {wire["Id"]: _operation(wire, own_entries[wire["Id"]]) for wire in wires}
     cancelled_at = next((wire.get("EndTimestamp") for wire in wires if wire.get("SubType") == CANCEL_REQUEST), None)
     if cancelled_at is not None and execution.error and execution.error.type == "ExecutionCanceled":
         execution.state = "cancelled"
@@ -117,7 +112,7 @@ def drawing_of(events: Sequence[Event]) -> Drawing:
     else:
         cancelled_at = None
     _add_bar(execution, "context")
-    execution.spans += _pauses(events, execution.end)
+    execution.spans += _pauses(entries, execution.end)
     for wire in wires:  # in start order, so a parent is settled before its children
         row, parent = rows[wire["Id"]], rows.get(wire.get("ParentId"), execution)
         row.depth = parent.depth + 1
@@ -129,54 +124,51 @@ def drawing_of(events: Sequence[Event]) -> Drawing:
         if wire["Type"] != "STEP":
             _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
         else:
-            _add_attempts(row, own_events[wire["Id"]], record=wire.get("SubType") in RECORD_STATES)
+            _add_attempts(row, own_entries[wire["Id"]], record=bool(label_of(wire.get("SubType", "")).state))
     execution.facts["Id"] = root["Id"]
-    return Drawing(execution, _invocations(events, execution), list(_depth_first(execution)))
+    return Drawing(execution, _invocations(entries, execution), list(_depth_first(execution)))
 
 
-def _execution(events: Sequence[Event]) -> Row:
-    times = [event["EventTimestamp"] for event in events]
-    row = Row(events[0].get("Name"), "execution", min(times), max(times), "running", timed=False)
-    row.input = _payload(_details(events[0]), "Input")
-    for event in events:
-        kind, details = event["EventType"], _details(event)
-        if kind in ENDINGS:
-            row.state, row.timed = _words(kind.removeprefix("Execution")), True
-            row.result, row.error = _payload(details, "Result"), _error(details)
+def _execution(entries: list[Entry]) -> Row:
+    times = [entry.at for entry in entries]
+    row = Row(entries[0].event.get("Name"), "execution", min(times), max(times), "running", timed=False)
+    row.input = _payload(entries[0], "Input")
+    for entry in entries:
+        if entry.type in ENDINGS:
+            row.state, row.timed = entry.verb_in_words, True
+            row.result, row.error = _payload(entry, "Result"), _error(entry)
             row.facts["Status"] = row.state.upper().replace(" ", "_")
-        elif kind in ("ExecutionPaused", "ExecutionResumed") and not row.timed:
-            row.state = "paused" if kind == "ExecutionPaused" else "running"
+        elif entry.type in ("ExecutionPaused", "ExecutionResumed") and not row.timed:
+            row.state = "paused" if entry.type == "ExecutionPaused" else "running"
     if not row.timed:
         row.note = f"It had not ended by its last event, at {instant(row.end)}."
     return row
 
 
-def _pauses(events: Sequence[Event], end: float) -> Iterator[Span]:
+def _pauses(entries: list[Entry], end: float) -> Iterator[Span]:
     since = None
-    for event in events:
-        if event["EventType"] == "ExecutionPaused" and since is None:
-            since = event["EventTimestamp"]
-        elif event["EventType"] == "ExecutionResumed" and since is not None:
-            yield Span(since, event["EventTimestamp"], "delay")
+    for entry in entries:
+        if entry.type == "ExecutionPaused" and since is None:
+            since = entry.at
+        elif entry.type == "ExecutionResumed" and since is not None:
+            yield Span(since, entry.at, "delay")
             since = None
     if since is not None:
         yield Span(since, end, "delay")
 
 
-def _invocations(events: Sequence[Event], execution: Row) -> Row:
+def _invocations(entries: list[Entry], execution: Row) -> Row:
     row = Row(None, "invocations", execution.start, execution.end, timed=False)
     unreported = None  # history lists an invocation only once it has ended
-    for event in events:
-        kind, at, details = event["EventType"], event["EventTimestamp"], _details(event)
-        if kind == "InvocationCompleted":
-            start, end = sorted(details.get(key) or at for key in ("StartTimestamp", "EndTimestamp"))
-            failed = any(details.get("Error", {}).values())  # a payload, or the mark that it was left out
+    for entry in entries:
+        if entry.type == "InvocationCompleted":
+            start, end = sorted(entry.details.get(key) or entry.at for key in ("StartTimestamp", "EndTimestamp"))
             title = f"invocation {len(row.attempts) + 1}"
-            row.attempts.append(Attempt(title, start, end, "failed" if failed else "ended", _error(details)))
-            row.spans.append(Span(start, end, "failed" if failed else "invocation"))
+            row.attempts.append(Attempt(title, start, end, "failed" if entry.has_error else "ended", _error(entry)))
+            row.spans.append(Span(start, end, "failed" if entry.has_error else "invocation"))
             unreported = None
-        elif unreported is None and kind.endswith("Started") and kind != "ExecutionStarted":
-            unreported = at
+        elif unreported is None and entry.type.endswith("Started") and entry.type != "ExecutionStarted":
+            unreported = entry.at
     if unreported is not None:
         row.spans.append(Span(unreported, execution.end, "cancelled" if execution.timed else "open"))
         row.note = "History does not show the end of the last invocation."
@@ -184,18 +176,18 @@ def _invocations(events: Sequence[Event], execution: Row) -> Row:
     return row
 
 
-def _operation(wire: Wire, events: list[Event]) -> Row:
-    subtype = wire.get("SubType") or wire["Type"].title().replace("_", "")
-    start, first, last = wire["StartTimestamp"], _details(events[0]), _details(events[-1])
+def _operation(wire: Wire, entries: list[Entry]) -> Row:
+    subtype = wire.get("SubType") or TYPE_NAMES[wire["Type"]]
+    start, first, last = wire["StartTimestamp"], entries[0].details, entries[-1]
     name = None if subtype == CANCEL_REQUEST else wire.get("Name")  # its name only repeats its kind
-    kind = _KINDS.get(subtype) or _words(subtype)
-    row = Row(name and _unescaped(name), kind, start, start, timed="EndTimestamp" in wire)
-    row.input = _payload(first, "Input")
+    label = label_of(subtype)
+    row = Row(name and _unescaped(name), label.in_history, start, start, timed="EndTimestamp" in wire)
+    row.input = _payload(entries[0], "Input")
     row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
     if name and name != row.name:
         row.facts["Stored name"] = name
-    row.facts |= {label: str(first[key]) for key, label in _TEXT_FACTS.items() if key in first}
-    row.facts |= {label: duration(first[key]) for key, label in _DURATION_FACTS.items() if first.get(key)}
+    row.facts |= {title: str(first[key]) for key, title in _TEXT_FACTS.items() if key in first}
+    row.facts |= {title: duration(first[key]) for key, title in _DURATION_FACTS.items() if first.get(key)}
     if "ScheduledEndTimestamp" in first:
         row.facts["Due"] = instant(first["ScheduledEndTimestamp"])
     if row.timed:
@@ -205,10 +197,10 @@ def _operation(wire: Wire, events: list[Event]) -> Row:
         if subtype == CANCEL_REQUEST:  # failing the callback cancels too
             row.state, row.note = "received", _reason(row.error.message if row.error else row.result)
             row.error = None
-        elif row.state == "succeeded" and subtype in RECORD_STATES:
-            row.state = RECORD_STATES[subtype]
+        elif row.state == "succeeded" and label.state:
+            row.state = label.state
             row.note = _reason(_object(row.result).get("reason"))
-        elif subtype in ("Map", "Parallel"):
+        elif subtype in (MAP, PARALLEL):
             row.note = _early_end(_object(row.result))
     return row
 
@@ -227,13 +219,13 @@ def _settle(row: Row, wire: Wire, parent: Row, cancelled_at: float | None) -> No
     row.end = max(row.start, parent.end)
     if wire.get("SubType") == CANCEL_REQUEST:
         row.state = "unused"
-    elif wire.get("SubType") == "Order":  # its timer is overdue, or was given up before it was reported
+    elif wire.get("SubType") == ORDER:  # its timer is overdue, or was given up before it was reported
         row.state, row.end = "noted", row.start
     elif not parent.timed and parent.state not in UNFINISHED:
         row.state = {"PENDING": "delayed"}.get(wire["Status"], "started" if wire["Type"] in _LOOKS else "waiting")
     elif cancelled_at is not None and row.start <= cancelled_at <= row.end:
         row.state, row.end = "cancelled", cancelled_at
-    elif wire.get("SubType") in ("MapIteration", "ParallelBranch") and parent.timed and parent.note:
+    elif wire.get("SubType") in (MAP_ITERATION, PARALLEL_BRANCH) and parent.timed and parent.note:
         row.state = "cancelled"  # the batch's note counts it
     else:
         row.state = "left open"
@@ -254,27 +246,26 @@ def _add_bar(row: Row, look: Look) -> None:
             row.spans.append(Span(row.end, row.end, "failed"))
 
 
-def _add_attempts(row: Row, events: list[Event], *, record: bool) -> None:
+def _add_attempts(row: Row, entries: list[Entry], *, record: bool) -> None:
     if record and row.timed:
         row.spans.append(Span(row.end, row.end, "record"))
         return
     began = delayed = None
-    for event in events:
-        at, details = event["EventTimestamp"], _details(event)
+    for entry in entries:
+        at = entry.at
         if delayed is not None:
             row.spans.append(Span(delayed, at, "delay"))
             delayed = None
-        if event["EventType"] == "StepStarted":
+        if entry.type == "StepStarted":
             began = at if began is None else began
             continue
         began = at if began is None else min(began, at)  # an SDK need not record the start
-        failed = event["EventType"] != "StepSucceeded"
+        failed = entry.type != "StepSucceeded"
         outcome = "failed" if failed else "succeeded"
-        retry = details.get("RetryDetails", {})
-        if delay := retry.get("NextAttemptDelaySeconds"):
+        if delay := entry.retry_delay:
             outcome, delayed = f"{'failed' if failed else 'checked'}, next in {duration(delay)}", at
-        title = f"attempt {retry.get('CurrentAttempt') or len(row.attempts) + 1}"
-        row.attempts.append(Attempt(title, began, at, outcome, _error(details), _payload(details, "Result")))
+        title = f"attempt {entry.attempt or len(row.attempts) + 1}"
+        row.attempts.append(Attempt(title, began, at, outcome, _error(entry), _payload(entry, "Result")))
         row.spans.append(Span(began, at, "failed" if failed else "ran"))
         began = None
     since = delayed if began is None else began
@@ -290,18 +281,13 @@ def _depth_first(root: Row) -> Iterator[Row]:
         stack += reversed(row.children)
 
 
-def _details(event: Event) -> Wire:
-    return event.get(f"{event['EventType']}Details") or {}
+def _payload(entry: Entry, key: str) -> str | None:
+    payload: str | None = entry.payload(key)
+    return _LEFT_OUT if payload is None and entry.left_out(key) else payload
 
 
-def _payload(details: Wire, key: str) -> str | None:
-    wrapper: Wire = details.get(key, {})
-    return wrapper.get("Payload", _LEFT_OUT if wrapper.get("Truncated") else None)
-
-
-def _error(details: Wire) -> RecordedError | None:
-    wrapper = details.get("Error", {})
-    return recorded_error(wrapper.get("Payload") or ({"ErrorMessage": _LEFT_OUT} if wrapper.get("Truncated") else None))
+def _error(entry: Entry) -> RecordedError | None:
+    return recorded_error(entry.payload("Error") or ({"ErrorMessage": _LEFT_OUT} if entry.left_out("Error") else None))
 
 
 def _object(payload: str | None) -> Wire:
@@ -321,9 +307,5 @@ def _unescaped(name: str) -> str:
     return _ESCAPE.sub(lambda escape: chr(int(escape[1][1:], 16)), name)
 
 
-def _words(camel_case: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", camel_case).lower()
-
-
 def summary(error: RecordedError) -> str:
-    return ": ".join(filter(None, (error.type, error.message))) or "an error with no type or message"
+    return error_line(error) or "an error with no type or message"

@@ -11,7 +11,7 @@ from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
 from durable_execution.errors import StepError
 from durable_execution.serialization import hidden, patches, plain, records, schemas, tagged
-from durable_execution.serialization.faults import Fault, clip, safe_str, v1_fault
+from durable_execution.serialization.faults import ValueFault, clip, safe_str, v1_fault
 from durable_execution.serialization.json_text import TAG, dump, parse
 from durable_execution.serialization.shapes import mismatch
 
@@ -43,7 +43,7 @@ class Adapter:
             return self._write_simple(value, text)
         try:
             stored, is_exact = self._write_fact(value, text)
-        except Fault:
+        except ValueFault:
             self._check(value)  # its message is the better one
             raise
         self._check(value, strict=not is_exact)  # last, as a validator may change what it is given
@@ -54,12 +54,12 @@ class Adapter:
             self._check(value)
             try:
                 return _marked(value)
-            except Fault:
+            except ValueFault:
                 if (form := self._typed(value, text, _NO_HOOKS)) is None:
                     raise
                 return dump({TAG: "typed", **form.node})
         if self._traits.sets:  # pydantic writes them in hash order, which differs between processes
-            with suppress(Fault):
+            with suppress(ValueFault):
                 return _marked(value)
         return text
 
@@ -73,7 +73,7 @@ class Adapter:
         if form is None or self._traits.sets or not (is_exact or self._traits.hooks):
             try:
                 return dump({TAG: "fact", "v": tagged.tag(value, 0, None)}), is_exact
-            except Fault:
+            except ValueFault:
                 if (form := form or self._typed_with_hooks(value, text)) is None:
                     raise
         if form.has_losses:
@@ -108,7 +108,7 @@ class Adapter:
         """For the typed encoding, where a field has no tag."""
         try:
             text = self._dump(model, round_trip=True)
-        except Fault:
+        except ValueFault:
             return None
         if (form := self._typed(model, text, _NO_HOOKS) or self._typed_with_hooks(model, text)) is None:
             return None
@@ -183,7 +183,7 @@ class Adapter:
         if (form := self._typed(value, text, _NO_HOOKS)) is None:
             try:
                 return self._write_fact(value, self._dump(value, round_trip=True))[0]
-            except Fault:
+            except ValueFault:
                 if (form := self._typed_with_hooks(value, text)) is None:
                     raise
         if form.has_losses:
@@ -235,7 +235,7 @@ class Adapter:
             if self._traits.generic_union or self._traits.stubs:
                 return text
             # Only a warning stood in the way: a field holds something other than its declared type.
-            raise Fault(clip(" ".join(safe_str(error).split()), 500)) from error
+            raise ValueFault(clip(" ".join(safe_str(error).split()), 500)) from error
 
     def _gives_back(self, value: Any, text: str) -> bool:
         try:
@@ -306,15 +306,15 @@ def _summarize(value: Any) -> Any:
     return plain.summarize(value)
 
 
-def _fault(error: ValidationError) -> Fault:
+def _fault(error: ValidationError) -> ValueFault:
     # Without the inputs: the message goes into logs and history.
     details = error.errors(include_url=False, include_context=False, include_input=False)
     if any(line["type"] == "needs_python_object" for line in details):
-        return Fault("it has a part that JSON cannot express", "Declare a type that pydantic can read.")
+        return ValueFault("it has a part that JSON cannot express", "Declare a type that pydantic can read.")
     lines = [
         f"{clip('.'.join(map(str, line['loc'])), 100)}: {line['msg']}" if line["loc"] else line["msg"]
         for line in details[:_LISTED_ERRORS]
     ]
     if error.error_count() > len(lines):
         lines.append(f"and {error.error_count() - len(lines)} more")
-    return Fault("; ".join(clip(line, 300) for line in lines))
+    return ValueFault("; ".join(clip(line, 300) for line in lines))

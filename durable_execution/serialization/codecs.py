@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, get_args
 
 from durable_execution.errors import SerializationError
 from durable_execution.serialization import plain, records, tagged
-from durable_execution.serialization.faults import Fault, clip, safe_str, type_name, v1_fault
+from durable_execution.serialization.faults import ValueFault, clip, safe_str, type_name, v1_fault
 from durable_execution.serialization.json_text import has_surrogate, parse
 from durable_execution.serialization.masking import refuse_masked
 from durable_execution.serialization.repeats import refuse_repeats
@@ -118,7 +118,7 @@ def _external_codec(declared: Any, _order: object) -> Codec:
 def _write_as(declared: Any, value: Any) -> str:
     try:
         return tagged.write(value)
-    except Fault as fault:
+    except ValueFault as fault:
         if fault.is_too_deep:
             raise
         return tagged.write(as_declared(declared, value))
@@ -252,10 +252,10 @@ class _SerializerCodec:
 
 
 def _failure(action: str, error: Exception, fix: str) -> SerializationError:
-    if isinstance(error, Fault):
+    if isinstance(error, ValueFault):
         return SerializationError(f"{action}: {error}. {error.fix or fix}")
     return SerializationError(f"{action}: {type(error).__name__}: {clip(safe_str(error), 500).rstrip('.')}. {fix}")
 
 
 def _cause(error: Exception) -> BaseException | None:
-    return error.__cause__ if isinstance(error, Fault) else error
+    return error.__cause__ if isinstance(error, ValueFault) else error

@@ -11,7 +11,7 @@ from typing import Any
 
 from durable_execution.serialization.classes import is_stand_in, remember
 from durable_execution.serialization.error_gaps import NotStored
-from durable_execution.serialization.faults import Fault, args_of, clip, error_name, safe_repr
+from durable_execution.serialization.faults import ValueFault, args_of, clip, error_name, safe_repr
 from durable_execution.serialization.http_objects import Writer
 from durable_execution.serialization.http_secrets import Redactor, library_of
 from durable_execution.serialization.json_text import TAG, dump
@@ -68,7 +68,7 @@ class Capture:
     def record(self, error: BaseException, depth: int) -> dict[str, Any]:
         if self._open:
             if not self._has_room_for(error):
-                raise Fault("it leads to too many exceptions")
+                raise ValueFault("it leads to too many exceptions")
             self._related -= 1
         else:
             self._redactor = Redactor(error)
@@ -136,7 +136,7 @@ class Capture:
             return tree
         tree = self._redactor.tree(tree, name)
         if self._characters != sys.maxsize and len(dump(tree)) > self._characters:
-            raise Fault("it is too large")
+            raise ValueFault("it is too large")
         return tree
 
     def _or_text(self, value: Any, depth: int) -> Any:

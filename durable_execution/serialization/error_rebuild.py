@@ -13,7 +13,7 @@ from durable_execution.serialization.classes import descendants, find_class, nam
 from durable_execution.serialization.error_capture import GAP, HTTP, TRACEBACK_NOTE, slots_of
 from durable_execution.serialization.error_gaps import NotStored, guards
 from durable_execution.serialization.error_trace import bare_name
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, safe_str
+from durable_execution.serialization.faults import MAX_DEPTH, ValueFault, safe_str
 from durable_execution.serialization.json_text import TAG
 from durable_execution.serialization.records import is_validation_error
 
@@ -25,7 +25,7 @@ _MAX_BASES = 32
 def rebuild(record: Any, untag: Untag, depth: int) -> Exception:
     """The recorded class, else its nearest loaded base, else StepError. Raises if the record is malformed."""
     if depth > 2 * MAX_DEPTH:
-        raise Fault("it is nested too deeply")
+        raise ValueFault("it is nested too deeply")
     parts = _Parts(record, untag, depth + 1)
     error = _first_that_builds(parts)
     if parts.cause is not None:
@@ -75,14 +75,14 @@ class _Parts:
             return {key: self.part(f"{name}[{key!r}]", item) for key, item in node.items()}
         try:
             return http_objects.build(node["c"], node["v"]) if kind == HTTP else self._untag(node, self._depth)
-        except Fault:  # such as a class that only the skipped body would have imported
+        except ValueFault:  # such as a class that only the skipped body would have imported
             self.lost.append(name)
             return gap
 
     def value(self, name: str, node: Any) -> Any:
         try:
             return self._untag(node, self._depth)
-        except Fault:
+        except ValueFault:
             self.lost.append(name)
             return None
 

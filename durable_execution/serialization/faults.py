@@ -11,7 +11,7 @@ MAX_DEPTH = 100
 _PATH_PARTS = 8
 
 
-class Fault(Exception):
+class ValueFault(Exception):
     """Raised at the offending part. Each container adds its own step to the path on the way out."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
@@ -36,15 +36,15 @@ class Fault(Exception):
         return f"at value{path}, {self.problem}" if path else self.problem
 
 
-def too_deep() -> Fault:
-    fault = Fault(f"it contains itself or is nested more than {MAX_DEPTH} deep", "Break the cycle, or flatten it.")
+def too_deep() -> ValueFault:
+    fault = ValueFault(f"it contains itself or is nested more than {MAX_DEPTH} deep", "Break the cycle, or flatten it.")
     fault.is_too_deep = True
     return fault
 
 
-def v1_fault(cls: type) -> Fault:
+def v1_fault(cls: type) -> ValueFault:
     fix = "Derive it from pydantic.BaseModel, convert it with .dict(), or pass serializer=."
-    return Fault(f"{cls.__qualname__} is a pydantic.v1 model, and only those of pydantic 2 are supported", fix)
+    return ValueFault(f"{cls.__qualname__} is a pydantic.v1 model, and only those of pydantic 2 are supported", fix)
 
 
 def type_name(declared: object) -> str:

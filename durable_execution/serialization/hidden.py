@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from durable_execution.serialization import records
-from durable_execution.serialization.faults import Fault, too_deep
+from durable_execution.serialization.faults import ValueFault, too_deep
 from durable_execution.serialization.repeats import refuse_repeats
 
 _ABSENT = object()
@@ -79,7 +79,7 @@ def split(record: Any, tag: Callable[[Any], Any]) -> tuple[dict[str, Any], dict[
             try:
                 refuse_repeats(item)
                 kept[name] = tag(item)
-            except Fault as fault:
+            except ValueFault as fault:
                 if is_inner and fault.is_too_deep:  # or records that refer to each other are copied along every path
                     raise
                 lost[name] = type(item).__name__

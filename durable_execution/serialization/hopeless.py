@@ -10,13 +10,13 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from durable_execution.serialization import records, scalars, tagged
 from durable_execution.serialization.classes import descendants
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 from durable_execution.serialization.masking import is_secret
 
 _STREAMS = (abc.Iterator, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
 
 
-def fault_in(declared: Any, seen: frozenset[Any] = frozenset()) -> Fault | None:
+def fault_in(declared: Any, seen: frozenset[Any] = frozenset()) -> ValueFault | None:
     """None wherever there is doubt. An annotation with metadata may bring its own serializer, so it is in doubt."""
     origin, arguments = get_origin(declared) or declared, get_args(declared)
     if origin in (Union, UnionType):
@@ -25,7 +25,7 @@ def fault_in(declared: Any, seen: frozenset[Any] = frozenset()) -> Fault | None:
     if origin in (list, tuple, set, frozenset, dict, abc.Sequence, abc.Mapping):
         return next(filter(None, (fault_in(argument, seen) for argument in arguments)), None)
     if origin in _STREAMS:
-        return Fault(f"{origin.__name__} has no stored form", "Collect it into a list, and declare that.")
+        return ValueFault(f"{origin.__name__} has no stored form", "Collect it into a list, and declare that.")
     if not isinstance(origin, type) or origin in seen:
         return None
     if records.is_record(origin) or hasattr(origin, "__required_keys__"):

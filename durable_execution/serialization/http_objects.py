@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from durable_execution.serialization.error_gaps import NotStored
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 from durable_execution.serialization.http_secrets import Redactor
 
 BODY_CHARACTERS = 8192
@@ -79,11 +79,11 @@ class Writer:
 
 
 def build(name: str, content: Json) -> Any:
-    """Raises a Fault if the library is not loaded, or will not take the content."""
+    """Raises a ValueFault if the library is not loaded, or will not take the content."""
     try:
         return _KINDS[name].build(sys.modules[name.partition(".")[0]], content)
     except Exception as error:
-        raise Fault(f"no {name} can be made") from error
+        raise ValueFault(f"no {name} can be made") from error
 
 
 def _pairs(content: Json) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, NoReturn
 
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 
 TAG = "$t"
 """The key that marks a JSON object as one of this package's stored forms."""
@@ -43,6 +43,6 @@ def parse(text: str) -> Any:
         tree, end = _decoder.raw_decode(text)  # spares two searches for white space
         return tree if end == len(text) else _decoder.decode(text)
     except RecursionError:
-        raise Fault("it is nested too deeply") from None
+        raise ValueFault("it is nested too deeply") from None
     except ValueError as error:
-        raise Fault(f"it is not valid JSON ({error})") from None
+        raise ValueFault(f"it is not valid JSON ({error})") from None

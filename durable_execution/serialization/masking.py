@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from durable_execution.serialization import records
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 from durable_execution.serialization.json_text import dump
 
 SECRET_FIX = (
@@ -36,13 +36,13 @@ def _search(value: Any, text: str, seen: set[int]) -> None:
         secret = value.get_secret_value()
         mask = _MASK if secret and isinstance(secret, bytes) else str(value)
         if mask != str(secret) and dump(mask) in text:
-            raise Fault(f"the secret in a {cls.__name__} would be sent as {mask}", SECRET_FIX)
+            raise ValueFault(f"the secret in a {cls.__name__} would be sent as {mask}", SECRET_FIX)
         return
     seen.add(id(value))
     for key, part in _parts(value, text):
         try:
             _search(part, text, seen)
-        except Fault as fault:
+        except ValueFault as fault:
             fault.at_item(key)
             raise
     seen.remove(id(value))

@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 from durable_execution.serialization import hidden, records, tagged
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 from durable_execution.serialization.json_text import dump
 from durable_execution.serialization.shapes import plain_scalar
 
@@ -24,7 +24,7 @@ class Comparison:
         """Whether some attribute has no stored form."""
 
     def patch(self, value: Any, copy: Any, depth: int = 0) -> Patch:
-        """Raises a Fault if a part that differs has no stored form."""
+        """Raises a ValueFault if a part that differs has no stored form."""
         cls = type(value)
         if cls is type(copy):
             if cls is str or cls is int or cls is bool or value is None:
@@ -43,7 +43,7 @@ class Comparison:
 
     def _replace(self, value: Any, depth: int) -> Patch:
         if not depth:
-            raise Fault("its JSON is read as something else")
+            raise ValueFault("its JSON is read as something else")
         self.replaces = True
         return {"=": tagged.tag(value, depth, None)}
 
@@ -60,7 +60,7 @@ class Comparison:
         patches = self._by_key(value, copy, depth)
         try:
             entries = [[tagged.tag(key, depth, None), patch] for key, patch in patches.items()]
-        except Fault:  # a key such as a path, which only its place can name
+        except ValueFault:  # a key such as a path, which only its place can name
             if list(value) != list(copy):
                 raise
             return {"values": self._items(list(value.values()), list(copy.values()), depth)}
@@ -106,7 +106,7 @@ def apply(value: Any, patch: Patch, losses: list[tuple[Any, list[str]]]) -> Any:
     if "=" in patch:
         return tagged.untag(patch["="], 0)
     if value is _ABSENT:
-        raise Fault("a part of it is no longer in its declared type")
+        raise ValueFault("a part of it is no longer in its declared type")
     if "items" in patch:
         items = list(value)
         for indexes, inner in patch["items"]:
@@ -126,7 +126,7 @@ def apply(value: Any, patch: Patch, losses: list[tuple[Any, list[str]]]) -> Any:
     if records.is_record(type(value)):
         _apply_to_record(value, patch, losses)
     elif "fields" in patch:
-        raise Fault("a part of it is no longer declared as a model or a dataclass")
+        raise ValueFault("a part of it is no longer declared as a model or a dataclass")
     return value
 
 

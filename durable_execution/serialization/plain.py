@@ -8,7 +8,7 @@ from math import isfinite
 from typing import Any
 
 from durable_execution.serialization import records, scalars
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, error_name, safe_str, too_deep, v1_fault
+from durable_execution.serialization.faults import MAX_DEPTH, ValueFault, clip, error_name, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import dump
 from durable_execution.serialization.repeats import bounded_str
 
@@ -27,7 +27,7 @@ def _plain(value: Any, depth: int) -> Any:
         return value
     if isinstance(value, float):
         if not isfinite(value):
-            raise Fault(f"JSON has no {value}", "Use None or a string in its place.")
+            raise ValueFault(f"JSON has no {value}", "Use None or a string in its place.")
         return value
     if isinstance(value, Enum):
         return _plain(value.value, depth)
@@ -55,7 +55,7 @@ def _plain_items(items: Iterable[Any], depth: int) -> list[Any]:
     try:
         for item in items:
             tree.append(_plain(item, depth))
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_item(len(tree))
         raise
     return tree
@@ -67,9 +67,9 @@ def _plain_dict(mapping: dict[Any, Any], depth: int) -> dict[str, Any]:
         for key, item in mapping.items():
             name = key if type(key) is str else _plain_key(key)
             if name in tree:
-                raise Fault(f"two keys are both written as {clip(name, 40)!r}", "Use keys of one type.")
+                raise ValueFault(f"two keys are both written as {clip(name, 40)!r}", "Use keys of one type.")
             tree[name] = _plain(item, depth)
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_item(key)
         raise
     return tree
@@ -95,7 +95,7 @@ def _by_pydantic(value: Any) -> Any:
     try:
         tree = to_jsonable_python(value, by_alias=True, inf_nan_mode="null", fallback=fallback)
     except Exception as error:
-        raise Fault(f"{type(value).__qualname__} has no JSON form ({clip(safe_str(error), 200)})", fix) from error
+        raise ValueFault(f"{type(value).__qualname__} has no JSON form ({clip(safe_str(error), 200)})", fix) from error
     if unknown:
-        raise Fault(f"{unknown[0].__qualname__} has no JSON form", fix)
+        raise ValueFault(f"{unknown[0].__qualname__} has no JSON form", fix)
     return tree

@@ -6,7 +6,7 @@ import sys
 from functools import cached_property, partial
 from typing import Any
 
-from durable_execution.serialization.faults import Fault
+from durable_execution.serialization.faults import ValueFault
 from durable_execution.serialization.scalars import zone_key
 
 
@@ -131,8 +131,8 @@ def build_namedtuple(cls: type[Any], state: dict[str, Any]) -> Any:
     return tuple.__new__(cls, [state[name] for name in cls._fields])
 
 
-def _missing_field(cls: type, name: str) -> Fault:
-    return Fault(f"the stored {cls.__name__} has no field {name!r}", "Give a field that is added later a default.")
+def _missing_field(cls: type, name: str) -> ValueFault:
+    return ValueFault(f"the stored {cls.__name__} has no field {name!r}", "Give a field that is added later a default.")
 
 
 def survived(value: Any, copy: Any, *, whole: bool = False) -> bool:

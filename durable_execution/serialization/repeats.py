@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from durable_execution.serialization import records
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, args_of, safe_str, too_deep
+from durable_execution.serialization.faults import MAX_DEPTH, ValueFault, args_of, safe_str, too_deep
 
 _LIMIT_MB = 100
 _LIMIT = _LIMIT_MB * 1024 * 1024
@@ -22,14 +22,14 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def refuse_repeats(value: Any, *, in_error: bool = False) -> None:
-    """Raises a Fault if writing `value` would repeat too much. Takes time in proportion to its size in memory."""
+    """Raises a ValueFault if writing `value` would repeat too much. Takes time in proportion to its size in memory."""
     if type(value) not in _SCALARS:
         walk = _Walk(as_text=False, in_error=in_error)
         walk.size(value, 0)
         if walk.repeated > _LIMIT:
             if walk.too_deep:
                 raise too_deep()
-            raise Fault(
+            raise ValueFault(
                 f"it holds the same objects so many times that their copies would take over {_LIMIT_MB} MB",
                 "JSON cannot share a part, so keep each one once and refer to it by a key or an index.",
             )

@@ -10,11 +10,11 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin
 
-from durable_execution.serialization.faults import Fault, type_name
+from durable_execution.serialization.faults import ValueFault, type_name
 from durable_execution.serialization.signatures import UNDECLARED
 
 Check = Callable[[Any], None]
-"""Raises a Fault unless the value matches."""
+"""Raises a ValueFault unless the value matches."""
 
 _VAGUE = (UNDECLARED, Any, object, typing.NoReturn, typing.Never, typing.Self)
 _LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
@@ -61,7 +61,7 @@ def as_declared(declared: Any, value: Any) -> Any:
     origin, arguments = get_origin(declared) or declared, get_args(declared)
     if origin in (Union, UnionType):
         for member in arguments:
-            with suppress(Fault):
+            with suppress(ValueFault):
                 outer_check(member)(value)
                 return as_declared(member, value)
     elif origin in (str, int, float):
@@ -99,8 +99,8 @@ def outer_check(declared: Any) -> Check:
     return _instance_of(declared, dict if hasattr(origin, "__required_keys__") else origin)
 
 
-def mismatch(declared: Any, value: Any) -> Fault:
-    return Fault(f"expected {type_name(declared)}, got {type_name(type(value))}")
+def mismatch(declared: Any, value: Any) -> ValueFault:
+    return ValueFault(f"expected {type_name(declared)}, got {type_name(type(value))}")
 
 
 def _instance_of(declared: Any, cls: type) -> Check:
@@ -126,7 +126,7 @@ def _one_of(declared: Any) -> Check:
 
     def check(value: Any) -> None:
         if not any(type(value) is type(option) and value == option for option in options):
-            raise Fault(f"expected {type_name(declared)}, got another {type_name(type(value))}")
+            raise ValueFault(f"expected {type_name(declared)}, got another {type_name(type(value))}")
 
     return check
 
@@ -137,7 +137,7 @@ def _any_of(declared: Any, checks: list[Check]) -> Check:
         for option in checks:
             try:
                 return option(value)
-            except Fault as fault:
+            except ValueFault as fault:
                 if fault.has_path:  # the right container, with something wrong inside
                     inner = fault
         raise inner or mismatch(declared, value)
@@ -153,7 +153,7 @@ def _list_of(declared: Any, origin: type[Any], check_item: Check) -> Check:
             for index, item in enumerate(value):
                 try:
                     check_item(item)
-                except Fault as fault:
+                except ValueFault as fault:
                     fault.at_item(index)
                     raise
 
@@ -168,7 +168,7 @@ def _dict_of(declared: Any, origin: type[Any], check_key: Check, check_item: Che
             try:
                 check_key(key)
                 check_item(item)
-            except Fault as fault:
+            except ValueFault as fault:
                 fault.at_item(key)
                 raise
 

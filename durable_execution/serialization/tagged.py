@@ -12,7 +12,7 @@ from durable_execution.serialization import hidden, records, scalars
 from durable_execution.serialization.classes import find_class, remember
 from durable_execution.serialization.error_capture import Capture
 from durable_execution.serialization.error_rebuild import rebuild
-from durable_execution.serialization.faults import MAX_DEPTH, Fault, clip, safe_repr, safe_str, too_deep, v1_fault
+from durable_execution.serialization.faults import MAX_DEPTH, ValueFault, clip, safe_repr, safe_str, too_deep, v1_fault
 from durable_execution.serialization.json_text import TAG, dump, has_surrogate, parse
 from durable_execution.serialization.masking import SECRET_FIX, is_secret
 
@@ -91,7 +91,7 @@ def _tag_object(value: Any, depth: int, capture: Capture | None) -> Any:
     raise unstorable(cls)
 
 
-def unstorable(cls: type) -> Fault:
+def unstorable(cls: type) -> ValueFault:
     if records.is_v1_model(cls):
         return v1_fault(cls)
     fix = "Use JSON values, a dataclass or a pydantic model, declare a type that pydantic knows, or pass serializer=."
@@ -103,7 +103,7 @@ def unstorable(cls: type) -> Fault:
         fix = "Collect it into a list first."
     elif base := next((base for base in (str, int, float, bytes, dict, list, tuple, set) if base in cls.__mro__), None):
         fix = f"Convert it to a plain {base.__name__}, or pass serializer=."
-    return Fault(f"{cls.__qualname__} has no stored form", fix)
+    return ValueFault(f"{cls.__qualname__} has no stored form", fix)
 
 
 def _tag_items(items: Iterable[Any], depth: int, capture: Capture | None) -> list[Any]:
@@ -111,7 +111,7 @@ def _tag_items(items: Iterable[Any], depth: int, capture: Capture | None) -> lis
     try:
         for item in items:
             tree.append(tag(item, depth, capture))
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_item(len(tree))
         raise
     return tree
@@ -125,7 +125,7 @@ def _tag_dict(mapping: dict[Any, Any], depth: int, capture: Capture | None) -> d
     try:
         for key, item in mapping.items():
             tree[key] = tag(item, depth, capture)
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_item(key)
         raise
     return tree
@@ -136,7 +136,7 @@ def _tag_pairs(mapping: dict[Any, Any], depth: int, capture: Capture | None) -> 
     try:
         for key, item in mapping.items():
             tree.append([tag(key, depth, capture), tag(item, depth, capture)])
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_item(key)
         raise
     return tree
@@ -147,7 +147,7 @@ def _tag_fields(state: dict[str, Any], depth: int, capture: Capture | None) -> d
     try:
         for name, item in state.items():
             tree[name] = tag(item, depth, capture)
-    except Fault as fault:
+    except ValueFault as fault:
         fault.at_field(name)
         raise
     return tree
@@ -177,7 +177,7 @@ def _tag_model(model: Any, depth: int, capture: Capture | None) -> dict[str, Any
             # Only its model_post_init can give its parts their references to it, and reading "model" runs that.
             if cls.__pydantic_post_init__ and is_referred_to():
                 return node
-    except Fault as fault:
+    except ValueFault as fault:
         # Only the model knows how to write such fields as a URL or a path.
         if fault.is_too_deep or (form := _adapter(cls).model_form(model)) is None:
             raise
@@ -199,18 +199,18 @@ def untag(node: Any, depth: int) -> Any:
         return node
     # Not the writer's bound, which scalar tags and an exception's own record go a little past.
     if depth > MAX_DEPTH + 8:
-        raise Fault("it is nested too deeply")
+        raise ValueFault("it is nested too deeply")
     if cls is list:
         return [untag(item, depth + 1) for item in node]
     if TAG not in node:
         return {key: untag(item, depth + 1) for key, item in node.items()}
     try:
         return _untag_object(node, depth + 1)
-    except Fault:
+    except ValueFault:
         raise
     except Exception as error:
         problem = f"{type(error).__name__}: {clip(safe_str(error), 200)}"
-        raise Fault(f"a value tagged {clip(safe_repr(node[TAG]), 40)} is malformed ({problem})") from error
+        raise ValueFault(f"a value tagged {clip(safe_repr(node[TAG]), 40)} is malformed ({problem})") from error
 
 
 def _untag_object(node: dict[str, Any], depth: int) -> Any:
@@ -250,14 +250,16 @@ def _untag_object(node: dict[str, Any], depth: int) -> Any:
         case "namedtuple" | "dataclass":
             raise _not_loaded(node)
         case "s3":
-            raise Fault("it is a reference to an object in S3", "Read it with the S3Offload that stored it.")
-    raise Fault(f"the tag {clip(safe_repr(kind), 40)} is unknown", "Use the version of this package that wrote it.")
+            raise ValueFault("it is a reference to an object in S3", "Read it with the S3Offload that stored it.")
+    raise ValueFault(
+        f"the tag {clip(safe_repr(kind), 40)} is unknown", "Use the version of this package that wrote it."
+    )
 
 
 def _untag_dataclass(cls: type, node: dict[str, Any], depth: int) -> Any:
     value = records.build_dataclass(cls, _untag_fields(node["v"], depth))
     if missing := hidden.revive(value, _expect(dict, node.get("lost", {}))):
-        fault = Fault(
+        fault = ValueFault(
             f"{node['lost'][missing[0]]} has no stored form", "Set it in __post_init__, or keep it out of the result."
         )
         fault.at_field(missing[0])
@@ -299,14 +301,14 @@ def _class(node: dict[str, Any], root: type | None) -> type[Any]:
 def _model_class(node: dict[str, Any]) -> type[Any]:
     try:
         return _class(node, records.model_base())
-    except Fault:
+    except ValueFault:
         # Page[int] exists only once some code has written that, and replay may have skipped the code.
         return _class(node | {"c": node["c"].partition("[")[0]}, records.model_base())
 
 
-def _not_loaded(node: dict[str, Any]) -> Fault:
+def _not_loaded(node: dict[str, Any]) -> ValueFault:
     kind = "model" if node[TAG].startswith("model") else node[TAG]
-    return Fault(
+    return ValueFault(
         f"no {kind} named {clip(safe_repr(node['c']), 200)} is loaded",
         "Import or define the class at the top of the handler's module, and keep its name while executions run.",
     )

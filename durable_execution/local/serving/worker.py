@@ -23,8 +23,8 @@ from typing import Any, BinaryIO
 RESPONSE_BYTES = 6_291_556  # Lambda's own figure: 6 MB and 100 bytes
 
 
-class Fault(Exception):
-    """An error type and a message for a failure outside the handler."""
+class RuntimeFault(Exception):
+    """An error type and a message for a failure of the runtime, outside the handler."""
 
 
 class LambdaContext:
@@ -129,11 +129,11 @@ def load(handler: str) -> Callable[[Any, LambdaContext], Any]:
     try:
         module = importlib.import_module(module_name)
     except ImportError as error:
-        raise Fault("Runtime.ImportModuleError", f"Unable to import module '{module_name}': {error}") from None
+        raise RuntimeFault("Runtime.ImportModuleError", f"Unable to import module '{module_name}': {error}") from None
     except SyntaxError as error:
-        raise Fault("Runtime.UserCodeSyntaxError", f"Syntax error in module '{module_name}': {error}") from None
+        raise RuntimeFault("Runtime.UserCodeSyntaxError", f"Syntax error in module '{module_name}': {error}") from None
     if not hasattr(module, attribute):
-        raise Fault("Runtime.HandlerNotFound", f"Handler '{attribute}' missing on module '{module_name}'")
+        raise RuntimeFault("Runtime.HandlerNotFound", f"Handler '{attribute}' missing on module '{module_name}'")
     return getattr(module, attribute)  # type: ignore[no-any-return]
 
 
@@ -141,17 +141,17 @@ def unmarshal(event: bytes) -> Any:
     try:
         return json.loads(event or b"{}")
     except Exception as error:
-        raise Fault("Runtime.UnmarshalError", f"Unable to unmarshal input: {error}") from None
+        raise RuntimeFault("Runtime.UnmarshalError", f"Unable to unmarshal input: {error}") from None
 
 
 def marshal(result: Any) -> bytes:
     try:
         payload = result if isinstance(result, bytes) else json.dumps(result, default=decimal_as_number).encode()
     except Exception as error:
-        raise Fault("Runtime.MarshalError", f"Unable to marshal response: {error}") from None
+        raise RuntimeFault("Runtime.MarshalError", f"Unable to marshal response: {error}") from None
     if len(payload) > RESPONSE_BYTES:
         message = f"Response payload size exceeded maximum allowed payload size ({RESPONSE_BYTES} bytes)."
-        raise Fault("Function.ResponseSizeTooLarge", message)
+        raise RuntimeFault("Function.ResponseSizeTooLarge", message)
     return payload
 
 
@@ -163,7 +163,7 @@ def decimal_as_number(value: object) -> int | float:
 
 def report(error: Exception) -> bytes:
     """Logs the error, and gives it as an ErrorObject in JSON."""
-    if isinstance(error, Fault):
+    if isinstance(error, RuntimeFault):
         (kind, message), stack = error.args, []
     else:
         kind, message = type(error).__name__, str(error)

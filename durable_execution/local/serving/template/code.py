@@ -11,7 +11,7 @@ from pathlib import Path
 
 from durable_execution.local.serving.functions import has_module
 from durable_execution.local.serving.template.dockerfile import Stage, read_dockerfile
-from durable_execution.local.serving.template.faults import Fault, Unusable, section, show
+from durable_execution.local.serving.template.faults import TemplateFault, Unusable, section, show
 from durable_execution.local.serving.template.layers import is_foreign, layer_path
 from durable_execution.local.serving.template.resources import Resource
 from durable_execution.local.serving.template.unpacking import Unpacker, inline
@@ -34,13 +34,13 @@ def find_code(function: Resource, unpacker: Unpacker, warn: Callable[[str], None
     if function.text("PackageType") == "Image":
         return _from_image(function)
     if not (runtime := function.text("Runtime")):
-        raise Fault("has no Runtime. Add one, such as python3.13.")
+        raise TemplateFault("has no Runtime. Add one, such as python3.13.")
     if not runtime.startswith("python"):
         raise Unusable(f"its runtime is {show.repr(runtime)}, not Python")
     folder = _folder(function, unpacker)
     given = function.text("Handler") or ""
     if not _HANDLER.fullmatch(handler := _dotted(given)):
-        raise Fault(f"Handler is {show.repr(given)}. Write module.attribute, such as app.handler.")
+        raise TemplateFault(f"Handler is {show.repr(given)}. Write module.attribute, such as app.handler.")
     layers = layer_path(function, runtime, unpacker, warn)
     foreign = [each for each in layers if is_foreign(each)]
     for each in foreign:
@@ -67,7 +67,7 @@ def _from_image(function: Resource) -> Code:
     context, stage = _build(function)
     command = function.value("ImageConfig.Command") or stage.command or stage.entrypoint
     if not isinstance(command, list):
-        raise Fault(f"ImageConfig.Command is {show.repr(command)}. Write a list, such as [app.handler].")
+        raise TemplateFault(f"ImageConfig.Command is {show.repr(command)}. Write a list, such as [app.handler].")
     handler = _dotted(function.stack.references.text(command[-1])) if command else ""
     if not _HANDLER.fullmatch(handler) or handler.endswith((".py", ".sh")):
         raise Unusable(
@@ -106,7 +106,9 @@ def _build(function: Resource) -> tuple[Path, Stage]:
     if not os.path.isfile(context / name):
         if function.value("ImageConfig.Command"):
             return context, Stage()
-        raise Fault(f"{context} has no {name}. Set Metadata.Dockerfile, or ImageConfig.Command to [module.attribute].")
+        raise TemplateFault(
+            f"{context} has no {name}. Set Metadata.Dockerfile, or ImageConfig.Command to [module.attribute]."
+        )
     written = {"DockerBuildArgs": setting("DockerBuildArgs", "docker-build-args", "dockerBuildArgs")}
     arguments = {key: references.text(value) for key, value in section(written, "DockerBuildArgs").items()}
     target = references.optional_text(setting("DockerBuildTarget", "docker-build-target", "dockerBuildTarget"))

@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from durable_execution.local.serving.template.faults import Fault, show
+from durable_execution.local.serving.template.faults import TemplateFault, show
 
 DOCKERFILE_BYTES = 256 * 1024
 TASK_ROOT = "/var/task"
@@ -59,13 +59,13 @@ def read_dockerfile(path: Path, arguments: dict[str, str], target: str | None) -
                 origin = next((flag[7:].lower() for flag in flags if flag.startswith("--from=")), None)
                 stage.copies += _copies(sources, _absolute(stage, destination), origin, stages)
                 if len(stage.copies) > 1000:
-                    raise Fault(f"{path.name} copies more than 1,000 paths. Copy their folder instead.")
+                    raise TemplateFault(f"{path.name} copies more than 1,000 paths. Copy their folder instead.")
             case "CMD", _:
                 stage.command = words
             case "ENTRYPOINT", _:
                 stage.entrypoint = words
     if target and target.lower() not in stages:
-        raise Fault(f"{path.name} has no stage {show.repr(target)}. Use one of {show.repr(list(stages))}.")
+        raise TemplateFault(f"{path.name} has no stage {show.repr(target)}. Use one of {show.repr(list(stages))}.")
     return stages[target.lower()] if target else stage
 
 
@@ -88,9 +88,9 @@ def _instructions(path: Path) -> list[tuple[str, str]]:
         with path.open("rb") as file:
             data = file.read(DOCKERFILE_BYTES + 1)
     except OSError as error:
-        raise Fault(f"{path}: {error.strerror}. Name the Dockerfile in Metadata.") from None
+        raise TemplateFault(f"{path}: {error.strerror}. Name the Dockerfile in Metadata.") from None
     if len(data) > DOCKERFILE_BYTES:
-        raise Fault(f"{path} is larger than 256 KB. Name the Dockerfile in Metadata.")
+        raise TemplateFault(f"{path} is larger than 256 KB. Name the Dockerfile in Metadata.")
     lines = [line.rstrip() for line in data.decode("utf-8-sig", "replace").splitlines()]
     text = "\n".join(line for line in lines if line and not line.lstrip().startswith("#")).replace("\\\n", "")
     instructions = []
@@ -123,7 +123,7 @@ def _expand(word: str, variables: dict[str, str]) -> str:
         nonlocal produced
         text = "$" if found[0] == "\\$" else variables.get(found[1] or found[2]) or found[3] or ""
         if (produced := produced + len(text)) > _TEXT_CHARACTERS:
-            raise Fault("a value in the Dockerfile expands to more than 32 KB. Shorten it.")
+            raise TemplateFault("a value in the Dockerfile expands to more than 32 KB. Shorten it.")
         return text
 
     return _VARIABLE.sub(value, word)

@@ -11,11 +11,11 @@ show = reprlib.Repr()
 show.maxstring, show.maxlevel = 80, 2
 
 
-class Fault(Exception):
+class TemplateFault(Exception):
     """A cause and its fix. `Stack.at` adds the file and the place."""
 
 
-class Undeployable(Fault):
+class Undeployable(TemplateFault):
     """A fault that no missing local value could explain."""
 
 
@@ -26,5 +26,5 @@ class Unusable(ConfigError):
 def section(parent: dict[str, Any], key: str) -> dict[str, Any]:
     value = parent.get(key)
     if value is not None and not isinstance(value, dict):
-        raise Fault(f"{key} must be a mapping, not {show.repr(value)}. Check its indentation.")
+        raise TemplateFault(f"{key} must be a mapping, not {show.repr(value)}. Check its indentation.")
     return value or {}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from durable_execution.local.serving.template.faults import Fault, Unusable, show
+from durable_execution.local.serving.template.faults import TemplateFault, Unusable, show
 from durable_execution.local.serving.template.resources import Resource
 from durable_execution.local.serving.template.unpacking import Unpacker
 
@@ -20,7 +20,7 @@ def layer_path(function: Resource, runtime: str, unpacker: Unpacker, warn: Calla
     try:
         with function.at("Layers"):
             if not isinstance(entries := function.value("Layers") or [], list):
-                raise Fault(f"expected a list, but found {show.repr(entries)}. Write [first, second].")
+                raise TemplateFault(f"expected a list, but found {show.repr(entries)}. Write [first, second].")
     except Unusable as reason:
         warn(f"The layers are not loaded: {reason}")
         return []

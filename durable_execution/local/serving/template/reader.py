@@ -15,7 +15,7 @@ from durable_execution.local.serving.functions import (
     Function,
 )
 from durable_execution.local.serving.template.code import find_code
-from durable_execution.local.serving.template.faults import Fault, Unusable, section, show
+from durable_execution.local.serving.template.faults import TemplateFault, Unusable, section, show
 from durable_execution.local.serving.template.references import ALIAS_TYPE, FUNCTION_TYPES, STACK_TYPES
 from durable_execution.local.serving.template.resources import Resource
 from durable_execution.local.serving.template.tree import Tree
@@ -71,7 +71,7 @@ class _Reader:
         if resource.logical_id.startswith("Fn::"):
             raise Unusable("loops and transforms are not expanded")
         if resource.kind is None:
-            raise Fault("has no Type. Add one, or check the indentation.")
+            raise TemplateFault("has no Type. Add one, or check the indentation.")
         if resource.kind in STACK_TYPES and isinstance(reason := resource.stack.nested(resource.logical_id), Unusable):
             raise reason
         if resource.kind == ALIAS_TYPE and resource.is_created():
@@ -84,14 +84,14 @@ class _Reader:
 
     def _function(self, resource: Resource) -> Function:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,255}", resource.logical_id):
-            raise Fault("is not a valid logical id. Use letters and digits.")
+            raise TemplateFault("is not a valid logical id. Use letters and digits.")
         resource.require_usable()
         resource.check_layout()
         warnings: list[str] = []
         code = find_code(resource, self._unpacker, warnings.append)
         name = resource.stack.references.function_name(resource.logical_id)
         if name in self.functions:
-            raise Fault(f"another function is also named {name}, and gets its calls. Rename one.")
+            raise TemplateFault(f"another function is also named {name}, and gets its calls. Rename one.")
         execution_timeout, retention_days = _durability(resource)
         function = Function(
             name=name,
@@ -125,7 +125,9 @@ def _name(resource: Resource) -> str:
 def _alias(resource: Resource, key: str) -> list[str]:
     alias = resource.text(key)
     if alias and (alias.isdigit() or not re.fullmatch(r"[A-Za-z0-9_-]{1,128}", alias)):
-        raise Fault(f"{show.repr(alias)} cannot name an alias. Use letters, digits, - and _, but not only digits.")
+        raise TemplateFault(
+            f"{show.repr(alias)} cannot name an alias. Use letters, digits, - and _, but not only digits."
+        )
     return [alias] if alias else []
 
 
@@ -133,25 +135,25 @@ def _durability(function: Resource) -> tuple[int | None, int]:
     if function.value("DurableConfig") is None:
         return None, DEFAULT_RETENTION_DAYS
     if not (timeout := function.number("DurableConfig.ExecutionTimeout", 1, MAX_EXECUTION_TIMEOUT)):
-        raise Fault("DurableConfig has no ExecutionTimeout. Add one, in seconds.")
+        raise TemplateFault("DurableConfig has no ExecutionTimeout. Add one, in seconds.")
     return timeout, function.number("DurableConfig.RetentionPeriodInDays", 1, 90) or DEFAULT_RETENTION_DAYS
 
 
 def _environment(function: Resource) -> dict[str, str]:
     variables = function.value("Environment.Variables")
     if (given := function.value("Environment")) and "Variables" not in given:
-        raise Fault("Environment has no Variables. Put the names and values under that key.")
+        raise TemplateFault("Environment has no Variables. Put the names and values under that key.")
     environment = {}
     for name, value in section({"Environment.Variables": variables}, "Environment.Variables").items():
         with function.at("Environment.Variables", name):
             if value is None:
-                raise Fault('has no value. Write "" for an empty one.')
+                raise TemplateFault('has no value. Write "" for an empty one.')
             if (text := function.stack.references.optional_text(value)) is None:
                 continue
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-                raise Fault("cannot name a variable. Use letters, digits and _.")
+                raise TemplateFault("cannot name a variable. Use letters, digits and _.")
             if re.search(r"[\0\ud800-\udfff]", text):
-                raise Fault("holds a NUL or half a surrogate pair. Remove it.")
+                raise TemplateFault("holds a NUL or half a surrogate pair. Remove it.")
             environment[name] = str(text)
     return environment
 

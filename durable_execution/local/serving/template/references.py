@@ -11,7 +11,7 @@ from uuid import UUID
 from durable_execution.local.names import ACCOUNT, REGION
 from durable_execution.local.serving.functions import PUBLISHED_VERSION, unqualified_arn
 from durable_execution.local.serving.template import generated
-from durable_execution.local.serving.template.faults import Fault, Undeployable, section, show
+from durable_execution.local.serving.template.faults import TemplateFault, Undeployable, section, show
 
 FUNCTION_TYPES = ("AWS::Serverless::Function", "AWS::Lambda::Function")
 ALIAS_TYPE = "AWS::Lambda::Alias"
@@ -85,11 +85,15 @@ class References:
         self._overrides = overrides
         for name, value in overrides.items():
             if name not in self._parameters:
-                raise Fault(f"there is no parameter {show.repr(name)}. Use one of {show.repr(list(self._parameters))}.")
+                raise TemplateFault(
+                    f"there is no parameter {show.repr(name)}. Use one of {show.repr(list(self._parameters))}."
+                )
             declared = section(self._parameters, name)
             allowed = declared.get("AllowedValues")
             if isinstance(allowed, list) and not _is_list(declared) and value not in map(_scalar, allowed):
-                raise Fault(f"the parameter {name} cannot be {show.repr(value)}. Use one of {show.repr(allowed)}.")
+                raise TemplateFault(
+                    f"the parameter {name} cannot be {show.repr(value)}. Use one of {show.repr(allowed)}."
+                )
 
     def setting(self, logical_id: str, key: str) -> Any:
         """A resource's property, merged with Globals but not evaluated."""
@@ -102,7 +106,7 @@ class References:
         def find() -> str:
             name = self.optional_text(self.setting(logical_id, "FunctionName"))
             if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-                raise Fault(f"{show.repr(name)} cannot name a function. Use up to 64 letters, digits, - and _.")
+                raise TemplateFault(f"{show.repr(name)} cannot name a function. Use up to 64 letters, digits, - and _.")
             return name or self._stack.default_name(logical_id)
 
         return self._once(f"the name of {logical_id}", find)
@@ -114,7 +118,7 @@ class References:
 
     def condition(self, name: Any) -> bool:
         if not isinstance(name, str) or name not in self._conditions:
-            raise Fault(f"there is no condition {show.repr(name)}. Declare it under Conditions.")
+            raise TemplateFault(f"there is no condition {show.repr(name)}. Declare it under Conditions.")
         return self._once(f"the condition {name}", lambda: self._test(self._conditions[name]))
 
     def choose(self, value: Any) -> Any:
@@ -128,11 +132,11 @@ class References:
         result = self._evaluate(value)
         if result is None or isinstance(result, str):
             return result
-        raise Fault(f"expected text, but found {show.repr(result)}. Write one value, or quote it.")
+        raise TemplateFault(f"expected text, but found {show.repr(result)}. Write one value, or quote it.")
 
     def text(self, value: Any) -> str:
         if (result := self.optional_text(value)) is None:
-            raise Fault("a value is missing. Add it.")
+            raise TemplateFault("a value is missing. Add it.")
         return result
 
     def _list(self, value: Any) -> list[Any]:
@@ -140,7 +144,7 @@ class References:
         if isinstance(result, Absent):
             return [result]
         if not isinstance(result, list):
-            raise Fault(f"expected a list, but found {show.repr(result)}. Write [first, second].")
+            raise TemplateFault(f"expected a list, but found {show.repr(result)}. Write [first, second].")
         return result
 
     def _evaluate(self, value: Any) -> Any:
@@ -170,7 +174,9 @@ class References:
                 if len(choices) == 1 and isinstance(choices[0], Absent):
                     return choices[0]
                 if not re.fullmatch("[0-9]{1,9}", position) or int(position) >= len(choices):
-                    raise Fault(f"Fn::Select has no item {show.repr(position)} in {show.repr(choices)}. Count from 0.")
+                    raise TemplateFault(
+                        f"Fn::Select has no item {show.repr(position)} in {show.repr(choices)}. Count from 0."
+                    )
                 return self._evaluate(choices[int(position)])
             case {"Fn::FindInMap": [name, first, second]}:
                 return self._find_in_map([name, first, second], None)
@@ -187,7 +193,7 @@ class References:
                 return [f"{self.optional_text(region) or REGION}{zone}" for zone in "abcdef"]
             case {"Fn::Length": items}:
                 return str(len(self._list(items)))
-        raise Fault(
+        raise TemplateFault(
             f"cannot evaluate {show.repr(call)}. "
             "Check its name and arguments, or use Ref, GetAtt, Sub, Join, Select, Split, FindInMap or If."
         )
@@ -208,7 +214,7 @@ class References:
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
         if found is None and default is None:
-            raise Fault(f"Mappings has no entry {show.repr(keys)}. Add it, or correct the keys.")
+            raise TemplateFault(f"Mappings has no entry {show.repr(keys)}. Add it, or correct the keys.")
         return self._evaluate(default if found is None else found)
 
     def _test(self, test: Any) -> bool:
@@ -225,7 +231,7 @@ class References:
             case {"Condition": name}:
                 return self.condition(name)
         if (literal := self._evaluate(test)) not in ("true", "false"):
-            raise Fault(f"{show.repr(test)} is not a condition. Use Equals, Not, And, Or or Condition.")
+            raise TemplateFault(f"{show.repr(test)} is not a condition. Use Equals, Not, And, Or or Condition.")
         return bool(literal == "true")
 
     def _reference(self, name: str) -> Any:
@@ -268,7 +274,9 @@ class References:
                     return self._function_attribute(owner, "Alias")
         if generated.is_other(logical_id, self._resources):
             return Absent(logical_id)
-        raise Fault(f"{show.repr(logical_id)} is neither a parameter nor a resource. Correct the name, or declare it.")
+        raise TemplateFault(
+            f"{show.repr(logical_id)} is neither a parameter nor a resource. Correct the name, or declare it."
+        )
 
     def _published_alias(self, logical_id: str) -> str | None:
         given = self.setting(logical_id, "AutoPublishAlias")
@@ -288,17 +296,19 @@ class References:
             case "Alias" | "Alias.AliasArn":
                 if alias := self._published_alias(logical_id):
                     return f"{unqualified_arn(name)}:{alias}"
-                raise Fault(f"{logical_id} has no alias. Give it an AutoPublishAlias.")
+                raise TemplateFault(f"{logical_id} has no alias. Give it an AutoPublishAlias.")
             case "DestinationQueue" | "DestinationTopic":
                 return Absent(logical_id + attribute)
-        raise Fault(f"{logical_id} has no attribute {show.repr(attribute)}. Use Arn, Alias or Version.")
+        raise TemplateFault(f"{logical_id} has no attribute {show.repr(attribute)}. Use Arn, Alias or Version.")
 
     def _parameter(self, name: str) -> Any:
         declared = section(self._parameters, name)
         passed = self._once(f"the parameter {name}", lambda: self._stack.passed(name))
         value = _scalar(self._overrides.get(name, declared.get("Default")) if passed is None else passed)
         if not isinstance(value, str):
-            raise Fault(f"the parameter {name} has no value. {self._stack.how_to_pass(name)}, or add a Default.")
+            raise TemplateFault(
+                f"the parameter {name} has no value. {self._stack.how_to_pass(name)}, or add a Default."
+            )
         if isinstance(value, Absent) or not _is_list(declared):
             return value
         return [item.strip() for item in value.split(",")]

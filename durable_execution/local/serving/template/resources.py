@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from durable_execution.local.serving.template.document import repetition
-from durable_execution.local.serving.template.faults import Fault, Unusable, section, show
+from durable_execution.local.serving.template.faults import TemplateFault, Unusable, section, show
 
 if TYPE_CHECKING:
     from durable_execution.local.serving.template.stacks import Stack
@@ -47,7 +47,7 @@ class Resource:
             raise Unusable(f"its condition {self._body['Condition']} is false")
         with self.at():
             if fault := repetition(self._body):
-                raise Fault(fault)
+                raise TemplateFault(fault)
 
     def check_layout(self) -> None:
         with self.at():
@@ -72,12 +72,12 @@ class Resource:
         # No leading zero: YAML would make 030 octal.
         whole = re.fullmatch(r"([1-9][0-9_]{0,11})(?:\.0+)?", text.strip())
         if not whole or not least <= (number := int(whole[1].replace("_", ""))) <= most:
-            raise Fault(f"{path} is {show.repr(text)}. Write a whole number from {least} to {most}.")
+            raise TemplateFault(f"{path} is {show.repr(text)}. Write a whole number from {least} to {most}.")
         return number
 
     def one_of(self, path: str, choices: list[str]) -> str | None:
         if (text := self.text(path)) not in (None, *choices):
-            raise Fault(f"{path} is {show.repr(text)}. Write one of {', '.join(choices)}.")
+            raise TemplateFault(f"{path} is {show.repr(text)}. Write one of {', '.join(choices)}.")
         return text
 
     def metadata(self, key: str) -> Any:
@@ -106,9 +106,13 @@ class Resource:
             if os.path.exists(path := self.stack.path.parent / spelling):
                 return path
         if given.startswith(("asset.", "../asset.")):
-            raise Fault(f"there is no asset {show.repr(given)}. Run `cdk synth`, and serve the template in cdk.out.")
+            raise TemplateFault(
+                f"there is no asset {show.repr(given)}. Run `cdk synth`, and serve the template in cdk.out."
+            )
         what = "file" if re.search(r"\.(zip|jar|json|ya?ml|template)$", given) else "folder"
-        raise Fault(f"there is no {what} {show.repr(given)}. Build it, or give a path relative to the template.")
+        raise TemplateFault(
+            f"there is no {what} {show.repr(given)}. Build it, or give a path relative to the template."
+        )
 
     @property
     def _body(self) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def _check_nesting(mapping: dict[str, Any], keys: Iterable[str], parent: str) ->
     """A setting that is indented too little would otherwise be ignored in silence."""
     for key in keys:
         if key in mapping:
-            raise Fault(f"{key} is in the wrong place. Indent it under {parent}.")
+            raise TemplateFault(f"{key} is in the wrong place. Indent it under {parent}.")
 
 
 def _check_properties(properties: dict[str, Any]) -> None:
@@ -133,6 +137,6 @@ def _check_properties(properties: dict[str, Any]) -> None:
     spellings = {key.lower(): key for key in _PROPERTIES}
     for key in properties:
         if (right := spellings.get(key.lower(), key)) != key:
-            raise Fault(f"{key} is not a property. Write {right}.")
+            raise TemplateFault(f"{key} is not a property. Write {right}.")
         if key in _PROPERTIES and properties[key] is None:
-            raise Fault(f"{key} has no value. Give it one, or remove it.")
+            raise TemplateFault(f"{key} has no value. Give it one, or remove it.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from durable_execution.local.names import ACCOUNT, REGION
 from durable_execution.local.serving.template.assets import Assets
-from durable_execution.local.serving.template.faults import Fault, Undeployable, Unusable, section, show
+from durable_execution.local.serving.template.faults import TemplateFault, Undeployable, Unusable, section, show
 from durable_execution.local.serving.template.references import Absent, References
 from durable_execution.local.serving.template.resources import Resource, check_globals
 
@@ -31,7 +31,7 @@ class Stack:
         template = tree.read(path)
         with self.at():
             if not isinstance(template, dict) or not section(template, "Resources"):
-                raise Fault("has no Resources. Give the path of a SAM template.")
+                raise TemplateFault("has no Resources. Give the path of a SAM template.")
             self._template: dict[str, Any] = template
             self.resources: dict[str, Any] = template["Resources"]
             self.references = References(template, self, tree.spend)
@@ -43,7 +43,7 @@ class Stack:
         where = f"{self.path}: {'.'.join(place)[:200]}" if place else self.path
         try:
             yield
-        except Fault as fault:
+        except TemplateFault as fault:
             raise Unusable(f"{where}: {fault}") from None
         except RecursionError:
             raise Unusable(f"{where}: references are nested too deeply or form a cycle. Simplify them.") from None
@@ -92,7 +92,7 @@ class Stack:
         for output in outputs.values() if isinstance(outputs, dict) else ():
             match output:
                 case {"Export": {"Name": name}, "Value": value}:
-                    with suppress(Fault):  # nobody may want this one
+                    with suppress(TemplateFault):  # nobody may want this one
                         if "Condition" not in output or self.references.condition(output["Condition"]):
                             yield self.references.text(name), value
 
@@ -102,7 +102,7 @@ class Stack:
             try:
                 if not isinstance(value := stack.references.text(written), Absent):
                     return value
-            except Fault as fault:
+            except TemplateFault as fault:
                 self.tree.note(f"The export {name} is given as its name: {fault}")
         return Absent(name)
 
@@ -116,7 +116,7 @@ class Stack:
             return stack.references.text(section(outputs, name).get("Value"))
         except Undeployable:
             raise
-        except Fault as fault:
+        except TemplateFault as fault:
             # A stack of networks or tables often needs values that only a deployment has.
             self.tree.note(f"The output {name} of {self.label(logical_id)} is given as '{logical_id}': {fault}")
             return Absent(logical_id)
@@ -128,7 +128,7 @@ class Stack:
             raise Unusable(f"its template is not a local file. Set {key} to the path of a copy.")
         with resource.at():
             if path.resolve() in self._files:
-                raise Fault(f"{path.name} is nested in itself. Break the cycle.")
+                raise TemplateFault(f"{path.name} is nested in itself. Break the cycle.")
             stack = Stack(self.tree, path, resource, f"{resource.label}-")
             for name in sorted(_passed_by(resource).keys() - section(stack._template, "Parameters").keys()):
                 self.tree.note(f"{resource.label} is passed {name}, which {path} does not declare. Check the name.")

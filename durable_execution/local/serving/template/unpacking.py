@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from durable_execution.local.serving.template.faults import Fault
+from durable_execution.local.serving.template.faults import TemplateFault
 
 UNZIPPED_BYTES = 250 * 1024 * 1024  # Lambda's own limit
 MAX_ENTRIES = 100_000
@@ -28,9 +28,11 @@ class Unpacker:
             try:
                 self._folders[path] = _unzip(path)
             except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError) as error:
-                raise Fault(f"{path.name} is not a usable zip file ({error}). Rebuild it, or give a folder.") from None
+                raise TemplateFault(
+                    f"{path.name} is not a usable zip file ({error}). Rebuild it, or give a folder."
+                ) from None
             except OSError as error:
-                raise Fault(f"{path.name} cannot be unzipped ({error}). Fix that, or give a folder.") from None
+                raise TemplateFault(f"{path.name} cannot be unzipped ({error}). Fix that, or give a folder.") from None
         return self._folders[path]
 
 
@@ -47,7 +49,7 @@ def _unzip(path: Path) -> Path:
     with zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
         if len(entries) > MAX_ENTRIES or sum(entry.file_size for entry in entries) > UNZIPPED_BYTES:
-            raise Fault(f"{path.name} holds more than 250 MB or {MAX_ENTRIES:,} files. Make it smaller.")
+            raise TemplateFault(f"{path.name} holds more than 250 MB or {MAX_ENTRIES:,} files. Make it smaller.")
         folder = _temporary_folder()
         for entry in entries:
             extracted = Path(archive.extract(entry, folder))  # which keeps every name inside the folder

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 from botocore.exceptions import ClientError
 
+from ..serialization.json_text import object_in
 from .calls import Calls, error_code
 from .state import Wire
 
@@ -24,7 +24,7 @@ def logs_endpoint(lambda_client: Any) -> str | None:
 
 def log_lines(calls: Calls, group: str, arn: str, started_at: float) -> list[Wire]:
     """The JSON lines that carry this ARN, oldest first."""
-    lines = (_parse(event["message"]) for event in _events(calls, group, arn, started_at))
+    lines = (object_in(event["message"]) or {} for event in _events(calls, group, arn, started_at))
     # The pattern also finds another execution's line that only mentions this one.
     return [line for line in lines if arn in (line.get("executionArn"), line.get("durableExecutionArn"))]
 
@@ -43,11 +43,3 @@ def _events(calls: Calls, group: str, arn: str, started_at: float) -> Iterator[W
         yield from page.get("events", ())
         if not (token := page.get("nextToken")):
             return
-
-
-def _parse(message: str) -> Wire:
-    try:
-        line = json.loads(message)
-    except (ValueError, RecursionError):
-        return {}
-    return line if isinstance(line, dict) else {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import http.client
 import io
-import json
 import os
 import socket
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from botocore.httpsession import create_urllib3_context, get_cert_path
 from durable_execution.protocol import attempts, failures, limits
 from durable_execution.protocol.settings import Credentials, Endpoint
 from durable_execution.protocol.transport import ServiceError
+from durable_execution.serialization.json_text import object_in
 
 _EXECUTIONS = "/2025-12-01/durable-executions"
 
@@ -113,7 +113,7 @@ class DirectTransport:
             )
         except Exception as error:  # credential providers share no base class with urllib3's errors
             raise failures.unanswered(error) from error
-        reply = _json_object(response.data)
+        reply = object_in(response.data)
         if response.status >= 300:
             raise _refusal(response.status, response.headers.get("x-amzn-ErrorType"), reply, response.data)
         if reply is None:
@@ -130,14 +130,6 @@ class DirectTransport:
         if (trace_id := os.environ.get("_X_AMZN_TRACE_ID")) and "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
             headers["X-Amzn-Trace-Id"] = quote(trace_id, safe="-=;:+&[]{}\"',")
         return headers
-
-
-def _json_object(body: bytes) -> dict[str, Any] | None:
-    try:
-        value = json.loads(body)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def _refusal(status: int, error_type: str | None, reply: dict[str, Any] | None, body: bytes) -> ServiceError:

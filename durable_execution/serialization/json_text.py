@@ -36,6 +36,15 @@ def dump(tree: Any) -> str:
     return escape_surrogates(_encode(tree))
 
 
+def object_in(text: str | bytes) -> dict[str, Any] | None:
+    """For what others wrote, which may be any text. None unless it is a JSON object."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def parse(text: str) -> Any:
     try:
         if text[:1].isspace():

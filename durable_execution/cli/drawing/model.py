@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from ...client.state import Wire, operations_in
 from ...client.views import RecordedError, error_line, recorded_error
 from ...protocol.kinds import MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, label_of
 from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
+from ...serialization.json_text import object_in
 from .times import duration, instant
 
 Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "failed"]
@@ -199,9 +199,9 @@ def _operation(wire: Wire, entries: list[Entry]) -> Row:
             row.error = None
         elif row.state == "succeeded" and label.state:
             row.state = label.state
-            row.note = _reason(_object(row.result).get("reason"))
+            row.note = _reason((object_in(row.result or "") or {}).get("reason"))
         elif subtype in (MAP, PARALLEL):
-            row.note = _early_end(_object(row.result))
+            row.note = _early_end(object_in(row.result or "") or {})
     return row
 
 
@@ -288,14 +288,6 @@ def _payload(entry: Entry, key: str) -> str | None:
 
 def _error(entry: Entry) -> RecordedError | None:
     return recorded_error(entry.payload("Error") or ({"ErrorMessage": _LEFT_OUT} if entry.left_out("Error") else None))
-
-
-def _object(payload: str | None) -> Wire:
-    try:
-        value = json.loads(payload or "")
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _reason(reason: object) -> str:

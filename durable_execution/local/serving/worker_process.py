@@ -19,6 +19,7 @@ from durable_execution.local.records import ErrorObject
 from durable_execution.local.serving.functions import PUBLISHED_VERSION, Function, unqualified_arn
 from durable_execution.local.serving.worker_environment import environment
 from durable_execution.local.serving.worker_output import OnLog, Output
+from durable_execution.protocol.qualifiers import is_alias
 
 INIT_SECONDS = 10
 """What Lambda allows for importing the handler, on top of the function's timeout."""
@@ -106,7 +107,7 @@ class Process:
         request = {
             "request_id": request_id,
             "function_arn": unqualified_arn(function.name) + (f":{qualifier}" if qualifier else ""),
-            "version": _version(qualifier or "$LATEST"),
+            "version": PUBLISHED_VERSION if qualifier and is_alias(qualifier) else qualifier or "$LATEST",
             "tenant_id": tenant_id,
             "deadline": time.time() + function.timeout,
             "size": len(event),
@@ -156,7 +157,3 @@ def _changed_since(path: str, moment_ns: int) -> bool:
         return False
     except OSError:
         return True
-
-
-def _version(qualifier: str) -> str:
-    return qualifier if qualifier.isdigit() or qualifier.startswith("$") else PUBLISHED_VERSION

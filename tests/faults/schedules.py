@@ -3,11 +3,11 @@
 import random
 from typing import NamedTuple
 
-from durable_execution.runtime.journal.checkpointer import RETRY_DELAYS
 from durable_execution.testing.faults import MISHAPS, Fault, crash
 
 WITHHELD = "withheld_token"
-TRIES = len(RETRY_DELAYS) + 1
+TRIES = 6
+"""How often an invocation tries a call before it gives up."""
 KINDS = {
     "crash_before": [crash("the call", stored=False)],
     "crash_after": [crash("the call", stored=True)],

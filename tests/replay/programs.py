@@ -16,6 +16,11 @@ class Flaky(Exception):
     pass
 
 
+def has_ended(ctx):
+    """Whether the invocation is being unwound. `ctx.token` cannot tell once it has fired for another reason."""
+    return not ctx._kernel.is_running
+
+
 @dataclass(frozen=True)
 class Node:
     """One place in a program, and what is in scope there."""
@@ -43,7 +48,7 @@ class Node:
         return self.child(label, ctx=ctx, trace=self.world.traces.begin(path), token=None)
 
     def see(self, *what):
-        if self.ctx._kernel.is_running:
+        if not has_ended(self.ctx):
             self.trace.append((self.path, *what))
 
     @property
@@ -69,15 +74,23 @@ async def run(node):
     return value
 
 
+def draws_for_a_body(world):
+    return world.live
+
+
+async def linger(seconds):
+    await asyncio.sleep(seconds)
+
+
 async def body(step, token, node, source):
-    live = node.world.live
+    live = draws_for_a_body(node.world)
     node.world.on_body(node.path)
     try:
         await asyncio.sleep(live.choice(DURATIONS))
     except asyncio.CancelledError:
         manner = live.random()
         if manner < 0.4:
-            await asyncio.sleep(live.choice(DURATIONS) * 2)
+            await linger(live.choice(DURATIONS) * 2)
         if manner < 0.2 or manner > 0.9:
             return [node.path, "ignored"]
         raise

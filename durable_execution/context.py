@@ -329,10 +329,9 @@ class DurableContext:
         """
         call = "ctx.wait_for_callback()"
         check_body(submitter, ("callback_id", "step", "token"), len(args), call)
-        blocking = not is_async(submitter)
         answer = wait_for_callback(
             self._call(call, name_for(name, submitter), token, key, fingerprint(submitter, args), args),
-            Body(submitter, args, blocking, protected=True),
+            Body(submitter, args, not is_async(submitter), protected=True),
             answer_codec(result_type, serializer),
             timeouts=callback_timeouts(timeout, heartbeat_timeout),
             retry=retry_policy(retry),
@@ -360,21 +359,15 @@ class DurableContext:
         """
         call = "ctx.wait_for_condition()"
         check_body(check, ("state", "step", "token"), len(args), call)
-        blocking = not is_async(check)
         if until is not bool:
             check_plain_function(until, ("state",), "until=")
         policy: PollPolicy = DEFAULT_POLL if poll is None else poll
         if not isinstance(policy, Retry):
             check_policy(policy, "poll=", ("state", "attempt"))
         given = args if initial_state is None else (initial_state, *args)
-        condition = Condition(
-            self._call(call, name_for(name, check), token, key, fingerprint(check, given), given),
-            Body(check, args, blocking),
-            self._codec(check, result_type, serializer),
-            initial_state=initial_state,
-            until=until,
-            poll=policy,
-        )
+        request = self._call(call, name_for(name, check), token, key, fingerprint(check, given), given)
+        codec = self._codec(check, result_type, serializer)
+        condition = Condition(request, Body(check, args, not is_async(check)), codec, initial_state, until, policy)
         return self._kernel.hand_out(call, condition.result())
 
     @overload

@@ -95,6 +95,28 @@ def callback_frames(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def awaiting_frames(task: asyncio.Task[Any]) -> Iterator[tuple[CodeType, int]]:
+    """The code and the line of each coroutine that a task is waiting in, outermost first."""
+    coroutine: Any = task.get_coro()
+    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
+        yield frame.f_code, frame.f_lineno
+        coroutine = coroutine.cr_await
+
+
+def callback_behind(error: BaseException) -> CodeType | None:
+    """The callback that an error escaped from, if `Handle._run` caught it."""
+    called = error.__traceback__ and error.__traceback__.tb_next
+    return called and called.tb_frame.f_code
+
+
+def functions_on_stack() -> Iterator[tuple[object, str]]:
+    return ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in callback_frames(frame_at(1)))
+
+
+def code_at(depth: int) -> CodeType:
+    return frame_at(depth + 1).f_code
+
+
 def is_installed(path: str) -> bool:
     return f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path
 
@@ -102,6 +124,7 @@ def is_installed(path: str) -> bool:
 # Which part of asyncio or anyio is calling. They tell the loop nothing, so it has to look at their frames.
 
 WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
+_TASK_GROUP_LEAKS = sys.version_info < (3, 13)
 ANYIO_CANCEL_MESSAGE = "Cancelled via cancel scope "
 ANYIO_CANCEL_CALLBACK = "_deliver_cancellation"
 _ASYNCIO_TASKS = vars(asyncio.tasks)
@@ -127,19 +150,19 @@ def waited_for_by(frame: FrameType) -> list[asyncio.Future[Any]]:
     return list(frame.f_locals["fs"]) if frame.f_globals is _ASYNCIO_TASKS and frame.f_code.co_name == "_wait" else []
 
 
-def is_spent_gather(frame: FrameType | None) -> bool:
-    """Whether it is a `gather` that has raised or was cancelled, and so reads an error only to discard it."""
-    if frame is None or frame.f_code.co_qualname != "gather.<locals>._done_callback":
+def called_by_spent_gather() -> bool:
+    """A `gather` that has raised or was cancelled reads its tasks' errors only to discard them."""
+    if (frame := frame_at(1).f_back) is None or frame.f_code.co_qualname != "gather.<locals>._done_callback":
         return False
     outer = frame.f_locals["outer"]
     return outer is None or outer.done() or outer._cancel_requested
 
 
-def leaks_a_cancel(frame: FrameType | None) -> bool:
+def called_by_leaky_task_group() -> bool:
     """Before 3.13, a `TaskGroup` that cancels its parent while it exits never takes that cancel back."""
-    if sys.version_info >= (3, 13) or frame is None or frame.f_code.co_qualname != "TaskGroup._on_task_done":
+    if not _TASK_GROUP_LEAKS or (frame := frame_at(1).f_back) is None:
         return False
-    return bool(frame.f_locals["self"]._exiting)
+    return frame.f_code.co_qualname == "TaskGroup._on_task_done" and bool(frame.f_locals["self"]._exiting)
 
 
 def is_anyio_starting_a_thread(frame: FrameType) -> bool:
@@ -177,10 +200,8 @@ def waits_on_the_loop(task: Any, *also: str) -> bool:
     awaited = getattr(task, "_fut_waiter", None)
     if isinstance(awaited, asyncio.Task) or type(awaited).__name__ == "_GatheringFuture":
         return True
-    coroutine = task.get_coro()
-    while hasattr(inner := getattr(coroutine, "cr_await", None), "cr_code"):
-        coroutine = inner
-    return (name := getattr(coroutine, "__qualname__", None)) in _WAITS_ON_THE_LOOP or name in also
+    names = [code.co_qualname for code, _ in awaiting_frames(task)]
+    return bool(names) and (names[-1] in _WAITS_ON_THE_LOOP or names[-1] in also)
 
 
 @contextlib.contextmanager
@@ -298,7 +319,7 @@ def check() -> None:
 
     class Task(asyncio.Task[None]):
         def exception(self) -> BaseException | None:
-            see("gather", is_spent_gather(frame_at(0).f_back))
+            see("gather", called_by_spent_gather())
             return super().exception()
 
     class Probe(Loop):
@@ -346,6 +367,7 @@ def check() -> None:
 
     try:
         with contextlib.closing(Probe()) as loop:
+            loop.set_exception_handler(lambda *_: None)  # a broken program leaves tasks behind
             loop.run_until_complete(program())
     except (AttributeError, KeyError, TypeError) as error:
         raise _refusal(f"a private part of asyncio that has changed ({error!r})") from error

@@ -105,7 +105,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
         # Not at decoration: the annotations may name classes that the module defines further down.
         reading = external_codec(declared_type(workflow, 0), None)
         writing = external_codec(result_type_of(workflow), None)
-        HandlerRun(kernel, call, reading, writing).start()
+        HandlerRun(kernel, call, reading, writing)
 
     @functools.wraps(workflow)
     def handler(event: Any, context: Any) -> dict[str, Any]:

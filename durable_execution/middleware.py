@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import traceback
 import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any, TypeVar
 
-from .cpython import calling_place, frame_at
+from .cpython import calling_place, functions_on_stack
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -54,9 +53,8 @@ def wrap_again(handler: Function, wrappers: list[Function]) -> Function:
 
 def blame_event_reader(error: ValueError) -> None:
     """For a handler whose event is no durable invocation: raises if a decorator above has put it in place of one."""
-    for frame, _line in traceback.walk_stack(frame_at(0)):
-        name = frame.f_code.co_name.lstrip("_")
-        if name in _EVENT_READERS and _is_powertools(frame.f_globals.get("__name__")):
+    for module, function in functions_on_stack():
+        if (name := function.lstrip("_")) in _EVENT_READERS and _is_powertools(module):
             raise TypeError(
                 f"Powertools' {name} got the service's envelope, and not the execution's input. "
                 "Put it below @durable_execution."

@@ -1,12 +1,18 @@
 """The package's shape: which way imports point, and what an import loads."""
 
 import ast
+import asyncio
+import contextlib
+import graphlib
 import subprocess
 import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 import durable_execution
+from durable_execution import runtime
 
 PACKAGE = Path(durable_execution.__file__).parent
 ROWS = [
@@ -46,6 +52,86 @@ def test_imports_point_down():
 
     assert (Path("handler.py"), "durable_execution.context.DurableContext") in imports
     assert [(path, name) for path, name in imports if depth_of(name) < DEPTH[path.parts[0].removesuffix(".py")]] == []
+
+
+RUNTIME = PACKAGE / "runtime"
+OUTSIDE = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(RUNTIME)]
+RUNTIME_LAYERS = [
+    *("stages", "loop", "machine", "termination", "diagnosis", "journal", "log", "failure_log", "order", "claims"),
+    *("core", "tree", "work", "observers", "kernel", "operation", "links", "shield", "host", "aio", "suspension"),
+    *("invocation", "__init__"),
+]
+
+
+def runtime_imports():
+    """For each file of the runtime, the others that it imports."""
+    files = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in RUNTIME.rglob("*.py")}
+    files["durable_execution.runtime"] = RUNTIME / "__init__.py"
+    return {
+        path: {
+            found for name in imported_names(path) if (found := files.get(name) or files.get(name.rpartition(".")[0]))
+        }
+        for path in files.values()
+    }
+
+
+def test_imports_inside_the_runtime_form_no_circle():
+    imports = runtime_imports()
+
+    assert RUNTIME / "observers.py" in imports[RUNTIME / "kernel.py"]  # an import for type checkers only
+    graphlib.TopologicalSorter(imports).prepare()
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter({**imports, RUNTIME / "stages.py": {RUNTIME / "invocation.py"}}).prepare()
+
+
+def test_each_layer_of_the_runtime_imports_only_those_below_it():
+    def layer(path):
+        return RUNTIME_LAYERS.index(path.relative_to(RUNTIME).parts[0].removesuffix(".py"))
+
+    imports = runtime_imports()
+
+    assert [(path, other) for path in imports for other in imports[path] if layer(other) > layer(path)] == []
+
+
+def test_code_outside_the_runtime_imports_only_the_kernel_interface():
+    prefix = "durable_execution.runtime"
+    used = {name for path in OUTSIDE for name in imported_names(path) if f"{name}.".startswith(f"{prefix}.")}
+
+    assert used == {f"{prefix}.{name}" for name in runtime.__all__}
+
+
+def attributes_in(path):
+    return [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.Attribute)]
+
+
+def test_code_outside_the_runtime_does_not_reach_through_the_kernel():
+    parts = {"core", "hooks", "bodies", "transfers", "observers", "make_link", "checkpointer"}
+    users = [path for path in OUTSIDE if any(".runtime." in name for name in imported_names(path))]
+
+    assert PACKAGE / "operations" / "step.py" in users
+    assert [(path, node.attr) for path in users for node in attributes_in(path) if node.attr in parts] == []
+
+
+def private_uses(path):
+    """What a file uses of the interpreter's and asyncio's private parts."""
+    with contextlib.closing(asyncio.SelectorEventLoop()) as loop:
+        owners = (loop, asyncio.Task, asyncio.TimerHandle)
+        private = {name for owner in owners for name in dir(owner) if name.startswith("_") and name[1] != "_"}
+    attributes, text = attributes_in(path), path.read_text(encoding="utf-8")
+    own = {"_args"} | {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}  # a Branch has _args too
+    found = {node.attr for node in attributes if node.attr in private - own and f"def {node.attr}(" not in text}
+    found |= {use for node in attributes if (use := ast.unparse(node)).startswith(("sys._", "asyncio._"))}
+    found |= {name for name in imported_names(path) if name.startswith(("ctypes", "sys._", "asyncio._"))}
+    if path.relative_to(PACKAGE).parts[0] not in ("testing", "cli"):  # those read frames only to word a warning
+        found |= {node.attr for node in attributes if node.attr in ("f_back", "f_code", "f_locals", "f_globals")}
+    return {use for use in found if not use.startswith("sys.__")}
+
+
+def test_only_one_module_uses_private_parts_of_the_interpreter():
+    uses = {path.relative_to(PACKAGE): private_uses(path) for path in PACKAGE.rglob("*.py")}
+
+    assert {"ctypes", "f_locals", "_must_cancel", "_scheduled"} <= uses.pop(Path("cpython.py"))
+    assert {path: found for path, found in uses.items() if found} == {}
 
 
 def test_defining_a_handler_loads_no_heavy_library_and_no_tooling():

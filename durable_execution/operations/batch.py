@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..batch import BatchItem, BatchItemStatus, BatchResult, Completion, CompletionReason, decide, require_count
 from ..cancellation import CancellationToken
 from ..errors import OperationCanceledError
+from ..protocol.kinds import MAP, MAP_ITERATION, PARALLEL, PARALLEL_BRANCH
 from ..protocol.records import ErrorObject
 from ..runtime import Call
 from ..serialization import Codec
@@ -19,7 +20,7 @@ from .child import ChildContext, ContextBody
 from .outcomes import RawText, read_result, rebuilt_error, recorded_as_one
 
 _FAIL_FAST = Completion(tolerated_failures=0)
-_SUBTYPES = {"Map": "MapIteration", "Parallel": "ParallelBranch"}
+_SUBTYPES = {MAP: MAP_ITERATION, PARALLEL: PARALLEL_BRANCH}
 
 Outcome = tuple[BatchItemStatus, str | ErrorObject | None]
 """A branch's status, with its payload or error as history holds it."""
@@ -72,7 +73,9 @@ class Batch:
         value = await self._context.result()
         if self._custom:
             return value
-        reason, outcomes = _unpack(value)
+        stored = json.loads(value)
+        reason = CompletionReason(stored["reason"])
+        outcomes = [(BatchItemStatus(status), what) for status, what in stored["items"]]
         unstarted = len(self._jobs) - len(outcomes)
         if unstarted < 0 or (unstarted and reason is CompletionReason.ALL_COMPLETED):  # an id of format 1 cannot tell
             raise self._context.refuse_other_items()
@@ -90,7 +93,8 @@ class Batch:
             scope.context.disengage()
             self._stop.unlink()
         if token.is_cancelled:
-            raise OperationCanceledError(token.reason) from self._hidden_failure()
+            hidden = recorded_as_one(self._kernel, self._unreported, "Branches failed while being cancelled")
+            raise OperationCanceledError(token.reason) from hidden
         reason = self._reason or CompletionReason.ALL_COMPLETED
         if self._custom:
             return self._checked(self._read(reason, self._outcomes))
@@ -153,10 +157,6 @@ class Batch:
         if self._reason is not None:
             self._stop.fire(f"the batch ended: {self._reason}")
 
-    def _hidden_failure(self) -> Exception | None:
-        """What went wrong while the branches were being cancelled, such as an undo step."""
-        return recorded_as_one(self._context.kernel, self._unreported, "Branches failed while being cancelled")
-
     def _read(self, reason: CompletionReason, outcomes: Sequence[Outcome]) -> BatchResult[Any]:
         items: list[BatchItem[Any]] = []
         for index, job in enumerate(self._jobs):
@@ -170,11 +170,6 @@ class Batch:
         if self._rules.completion is None:
             result.raise_for_errors()
         return result
-
-
-def _unpack(payload: str) -> tuple[CompletionReason, list[Outcome]]:
-    stored = json.loads(payload)
-    return CompletionReason(stored["reason"]), [(BatchItemStatus(status), what) for status, what in stored["items"]]
 
 
 class _FlatBranch(ChildContext):

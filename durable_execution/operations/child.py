@@ -13,14 +13,7 @@ from ..errors import OperationCanceledError, SerializationError
 from ..protocol.records import SUCCEEDED, ErrorObject, Record
 from ..runtime import Call, Caller, Progress, as_failure
 from ..serialization import Codec
-from .outcomes import (
-    error_object,
-    failed_cleanup,
-    is_oversized,
-    rebuilt_error,
-    recorded_failure_in,
-    round_trip,
-)
+from .outcomes import error_object, failed_cleanup, is_oversized, rebuilt_error, recorded_failure_in, round_trip
 from .stored import StoredOperation
 
 ContextBody = Callable[["ChildContext", CancellationToken], Any]

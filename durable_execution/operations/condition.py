@@ -7,6 +7,7 @@ from typing import Any
 
 from ..durations import Duration
 from ..errors import ConditionNotMetError, SerializationError
+from ..protocol.kinds import WAIT_FOR_CONDITION
 from ..protocol.records import READY
 from ..retry import Retry, delay_after
 from ..runtime import Body, Call
@@ -16,25 +17,16 @@ from .step import Step, policy_delay
 
 DEFAULT_POLL = Retry(attempts=60, delay=5, max_delay=300, factor=1.5)
 
+Until = Callable[[Any], object]
 PollPolicy = Retry | Callable[[Any, int], Duration | None]
 
 
 class Condition(Step):
-    kind = "WaitForCondition"
+    kind = WAIT_FOR_CONDITION
 
-    def __init__(
-        self,
-        call: Call,
-        check: Body,
-        codec: Codec,
-        *,
-        initial_state: Any,
-        until: Callable[[Any], object],
-        poll: PollPolicy,
-    ) -> None:
-        super().__init__(call, check, codec, Retry.NEVER, leading=(initial_state,))
-        self._until = until
-        self._poll = poll
+    def __init__(self, call: Call, check: Body, codec: Codec, state: Any, until: Until, poll: PollPolicy) -> None:
+        super().__init__(call, check, codec, Retry.NEVER, leading=(state,))
+        self._until, self._poll = until, poll
 
     def launch(self) -> None:
         self.announce()

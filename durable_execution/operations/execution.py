@@ -20,28 +20,25 @@ Workflow = Callable[[Any, Kernel, CancellationToken], Awaitable[Any]]
 
 
 class HandlerRun:
+    """Starts the handler's task, and ends the invocation with the right reply when that task ends."""
+
     def __init__(self, kernel: Kernel, workflow: Workflow, input_codec: Codec, result_codec: Codec) -> None:
-        self._kernel = kernel
-        self._workflow = workflow
-        self._input_codec = input_codec
-        self._result_codec = result_codec
+        self._kernel, self._result_codec = kernel, result_codec
         self._token = kernel.token.derive()
         self._cancel_request: CancelRequest | None = None
+        Scope(kernel.root, "", self._token, None).start_body(self._run(workflow, input_codec), self._finish)
 
-    def start(self) -> None:
-        Scope(self._kernel.root, "", self._token, None).start_body(self._run(), self._finish)
-
-    async def _run(self) -> Any:
+    async def _run(self, workflow: Workflow, input_codec: Codec) -> Any:
         kernel = self._kernel
         if kernel.options.cancellable:  # this comes first, as senders look for it at the start of history
             self._cancel_request = CancelRequest(kernel)
             self._cancel_request.request()
             self._token.seen.listen(kernel.root.cancel)
         try:
-            event = Reading(kernel, kernel.root, "input", "input", self._input_codec).decode(kernel.input)
+            event = Reading(kernel, kernel.root, "input", "input", input_codec).decode(kernel.input)
         except SerializationError as error:
             raise SerializationError(f"The execution's input is not valid. {error}") from error.__cause__
-        return await self._workflow(event, kernel, self._token)
+        return await workflow(event, kernel, self._token)
 
     def _finish(self, value: Any, error: BaseException | None, _interrupted: bool) -> None:
         kernel = self._kernel

@@ -63,7 +63,7 @@ class StoredOperation(Operation):
             finish(lambda: fail(SerializationError(f"The result of the {self} cannot be stored. {error}")))
 
         self.begin_work()
-        self.transfer(
+        self.kernel.transfer(
             partial(store._store, payload), lambda reference: finish(lambda: write(reference)), failed, upload=True
         )
 
@@ -83,7 +83,7 @@ class StoredOperation(Operation):
             # Earlier invocations went on with the value, so this one must not go on with an error in its place.
             kernel.termination.fault(SerializationError(f"The result of the {self} cannot be read. {error}"))
 
-        self.transfer(partial(store._fetch, payload), done, failed, upload=False)
+        self.kernel.transfer(partial(store._fetch, payload), done, failed, upload=False)
 
     def deliver(self) -> None:
         if self.payload is None and isinstance(self.codec, OffloadingCodec) and self.status == SUCCEEDED:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..cancellation import CancellationToken
 from ..errors import CallbackSubmitterError, OperationCanceledError
+from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..retry import RetryPolicy
 from ..runtime import Body, Call
 from ..serialization import UNDECLARED, Codec, stored_codec
@@ -20,12 +21,7 @@ _NO_RESULT = stored_codec(UNDECLARED, NoResult())
 
 
 def wait_for_callback(
-    call: Call,
-    submitter: Body,
-    codec: Codec,
-    *,
-    timeouts: dict[str, int],
-    retry: RetryPolicy,
+    call: Call, submitter: Body, codec: Codec, *, timeouts: dict[str, int], retry: RetryPolicy
 ) -> Coroutine[Any, Any, Any]:
     async def submit_and_wait(context: ChildContext, _token: CancellationToken) -> Any:
         inner = context.kernel.scope("ctx.wait_for_callback()")
@@ -44,7 +40,7 @@ def wait_for_callback(
         return await callback.result()
 
     # The context stores the answer as it was sent, so that it is decoded only by the declared type.
-    context = ChildContext(call, "WaitForCallback", submit_and_wait, RawText())
+    context = ChildContext(call, WAIT_FOR_CALLBACK, submit_and_wait, RawText())
 
     async def answer() -> Any:
         return read_result(context, Reading.of(context, codec), await context.result())

@@ -13,7 +13,7 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, cast
 
-from ..cpython import frame_at
+from ..cpython import code_at
 from ..serialization import records
 from .ids import FIXED, UNORDERED, Fingerprint, short_digest
 
@@ -39,7 +39,7 @@ def fingerprint(body: Any, args: Sequence[Any], *, callers_depth: int = 1) -> Fi
     subject: list[Any] = []
     if body is not None and (type(body) is not FunctionType or body.__closure__ or body.__defaults__):
         body, args = _unwrapped(body, args)
-        captured = list(_captured(body, frame_at(callers_depth + 1).f_code))
+        captured = list(_captured(body, code_at(callers_depth + 1)))
         subject = [value for value in captured if type(value) is str] or captured
     if subject or len(args) > 1:
         subject += [arg for arg in args if type(arg) is str]
@@ -57,7 +57,7 @@ def parallel_fingerprint(branches: Iterable[tuple[str, Any, Sequence[Any]]]) -> 
     those may change, but not from one branch to another.
     """
     fixed, containers, changeable = [], [], []
-    caller = frame_at(2).f_code
+    caller = code_at(2)
     for name, given_body, given_args in branches:
         body, args = _unwrapped(given_body, given_args)
         fixed.append(f"{name!a}({','.join(spell(arg) for arg in args if not isinstance(arg, list | dict | set))})")

@@ -5,7 +5,6 @@ An operation is a subclass of `Operation`, or a function that composes others. d
 
 from .aio.loop import current_kernel
 from .claims import is_new_work
-from .ending import Reply, failure
 from .failure_log import is_failure_line, log_failed_attempt
 from .host import HOST_ATTRIBUTE, Host
 from .invocation import Invocation
@@ -16,6 +15,7 @@ from .machine import emit_warning
 from .operation import Call, Operation
 from .order.deliverable import SERVICE, Caller, Progress
 from .shield import Shield
+from .termination import Reply, failure
 from .tree.context import Context
 from .tree.scope import RANDOM, Scope
 from .tree.tokens import REASON_CHARACTERS

@@ -10,9 +10,9 @@ from ..protocol.fingerprints import fingerprint
 from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
 from ..protocol.kinds import ARGUMENTS, BOOKKEEPING, CANCEL, TIMER, describe
 from ..protocol.records import CANCEL_REQUEST, OUTCOMES, Record
+from .diagnosis import where
 from .journal.checkpointer import Checkpointer
 from .log import Log
-from .loop.diagnosis import where
 from .order.deliverable import Deliverable
 
 _OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, "MapIteration", "ParallelBranch")

@@ -5,9 +5,9 @@ import re
 
 from ..protocol.records import ErrorObject
 from ..serialization import decode_error
-from .ending import TerminationManager
 from .journal.entry import Entry
 from .log import ExecutionLogger, Log
+from .termination import TerminationManager
 
 
 def log_failed_attempt(

@@ -13,19 +13,18 @@ from ..protocol.transport import ServiceError
 from .aio import teardown
 from .aio.loop import WorkflowLoop
 from .core import Core
-from .ending import RUNNING, InvocationRetry, Phase, Reply, TerminationManager
+from .diagnosis import busy_loop_error, is_the_runtimes, where
 from .failure_log import log_failed_execution
 from .host import Host
 from .journal.checkpointer import Checkpointer
 from .journal.quotas import Quotas
 from .journal.resumption import ask_to_resume
 from .journal.state import ExecutionState
-from .journal.transfers import Transfers
 from .kernel import Kernel, Options
 from .links import Link, make_source_trigger
 from .log import Log
-from .loop.diagnosis import busy_loop_error, is_the_runtimes, where
 from .suspension import Suspender
+from .termination import RUNNING, InvocationRetry, Phase, Reply, TerminationManager
 from .work.attempts import Bodies
 
 _LEFTOVER_SECONDS = 0.5
@@ -96,7 +95,6 @@ class Invocation:
         self._core = core = Core(checkpointer, self._log, has_grace=options.suspend_grace is not None)
         kernel = Kernel(core, options, self._lambda_context)
         kernel.hooks, kernel.bodies, kernel.make_link = self._host, self._bodies, partial(Link, kernel)
-        kernel.transfers = Transfers(loop, core.termination)
         make_trigger.set(partial(make_source_trigger, kernel))
         loop.attach(kernel, self._package)
         self._suspender = Suspender(loop)

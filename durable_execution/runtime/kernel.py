@@ -11,8 +11,8 @@ from ..errors import NonDeterminismError
 from ..protocol.records import SUCCEEDED
 from ..serialization import Serializer
 from .core import Core
-from .ending import RUNNING, Reply
 from .journal.transfers import Transfers
+from .termination import RUNNING, Reply
 from .tree.context import Context
 from .tree.scope import SCOPE, Position, Scope, current_scope
 from .tree.tokens import WorkflowToken
@@ -54,7 +54,6 @@ class Kernel:
     core: Core
     hooks: Hooks
     bodies: Bodies
-    transfers: Transfers
     observers: Observers | None = None
     make_link: Callable[[Position, Sequence[CancellationToken]], Trigger]
     """An operation may need a link, and a link is itself recorded by an operation. So the invocation supplies this."""
@@ -63,6 +62,8 @@ class Kernel:
         self.core, self.options, self.lambda_context = core, options, lambda_context
         self.arn, self.input = core.state.arn, core.state.execution.input
         self.log, self.termination = core.log, core.termination
+        self.transfers = Transfers(core.loop, core.termination)
+        self.transfer = self.transfers.start
         self.root = Context(core, "", None, None)
         """The handler's own context."""
         self.token = WorkflowToken(core.loop)

@@ -5,18 +5,18 @@ import contextvars
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from ..cancellation import CancellationToken, Trigger
-from ..errors import NonDeterminismError, OperationCanceledError, SerializationError
+from ..errors import NonDeterminismError, OperationCanceledError
 from ..protocol.fingerprints import fingerprint
 from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
 from ..protocol.kinds import ARGUMENTS
 from ..protocol.records import OUTCOMES, Record
-from .ending import RUNNING
+from .diagnosis import swallowed_stop_error
 from .kernel import Kernel
-from .loop.diagnosis import swallowed_stop_error
 from .order.deliverable import Caller, Deliverable, Progress
+from .termination import RUNNING
 from .tree.context import BodyEnd, Context, ContextStage
 from .tree.scope import OPERATION, Position, Scope, current_scope, sort_key
 from .tree.tokens import WorkflowToken
@@ -29,24 +29,17 @@ IDLE, QUEUED, WORKING, RECORDED = Progress.IDLE, Progress.QUEUED, Progress.WORKI
 DERIVED, ENDED = Progress.DERIVED, ContextStage.ENDED
 
 
-class Call:
+class Call(NamedTuple):
     """What workflow code said when it asked for an operation, whatever its kind."""
 
-    __slots__ = ("args", "fingerprint", "kernel", "key", "name", "scope", "token")
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        scope: Scope,
-        name: str | None = None,
-        token: CancellationToken | None = None,
-        key: str | None = None,
-        fingerprint: Fingerprint = NO_FINGERPRINT,
-        args: Sequence[Any] = (),
-    ) -> None:
-        self.kernel, self.scope = kernel, scope
-        self.name, self.token, self.key = name, token, key
-        self.fingerprint, self.args = fingerprint, args
+    kernel: Kernel
+    scope: Scope
+    name: str | None = None
+    token: CancellationToken | None = None
+    key: str | None = None
+    fingerprint: Fingerprint = NO_FINGERPRINT
+    args: Sequence[Any] = ()
+    """What the fingerprint was taken of."""
 
 
 class Operation(Deliverable):
@@ -320,17 +313,6 @@ class Operation(Deliverable):
             updates = (*self.context.note(self.correction, ARGUMENTS, "null"), *updates)
         self.begin_work()
         self.core.checkpointer.write(updates, self.end_work, self)
-
-    def transfer(
-        self,
-        move: Callable[[], str],
-        done: Callable[[str], None],
-        failed: Callable[[SerializationError], object],
-        *,
-        upload: bool,
-    ) -> None:
-        """Calls `move` on a thread, to move a payload to or from a store. Then calls `done` or `failed`."""
-        self.kernel.transfers.start(move, done, failed, upload=upload)
 
     def run_attempt(
         self, body: Body, leading: tuple[Any, ...], variables: contextvars.Context, then: Callable[[Ending], None]

@@ -4,7 +4,7 @@ import asyncio
 import math
 
 from .aio.loop import WorkflowLoop
-from .loop.diagnosis import deadlock_error
+from .diagnosis import deadlock_error
 
 POLL_SECONDS = 1.0
 _OVERDUE_POLL_SECONDS = 0.1

@@ -80,7 +80,7 @@ class FunctionCall(Sandbox, GuardedHost):
         self._world = platform.world
         self._handler = handler
         self._began = self._world.clock.now()
-        self._kill: Callable[[Exception], None] | None = None
+        self._kill: Callable[[Exception], object] | None = None
         self._killed: Killed | None = None
         self._callbacks_opened_at: int | None = None
 
@@ -143,7 +143,7 @@ class FunctionCall(Sandbox, GuardedHost):
             body = wrap(operation, body)
         return super().body_for(operation, body)
 
-    def _arm_timeout(self, kill: Callable[[Exception], None]) -> None:
+    def _arm_timeout(self, kill: Callable[[Exception], object]) -> None:
         assert self.loop is not None
         self._kill = kill
         seconds = self.platform.function_timeout
@@ -212,7 +212,7 @@ class PlainCall(FunctionCall):
         loop = QueueLoop(self.monotonic, self.selector)
         try:
             task = loop.create_task(self._call())
-            self._arm_timeout(lambda _: _cancel(task))
+            self._arm_timeout(lambda _: task.cancel())
             return to_json(loop.run_until_complete(task))
         except asyncio.CancelledError:
             raise self._killed or Killed("The function raised CancelledError") from None
@@ -229,10 +229,6 @@ class PlainCall(FunctionCall):
         self._world.tick()
         status = "SUCCEEDED" if error is None else "FAILED"
         self._world.service.finish_invoke(self._invoke, status=status, result=result, error=error)
-
-
-def _cancel(task: asyncio.Task[Any]) -> None:
-    task.cancel()
 
 
 def _over_the_wire(value: Any) -> Json:

@@ -9,8 +9,8 @@ from collections import Counter, deque
 from unittest.mock import patch
 
 from durable_execution.protocol.transport import ServiceError
-from durable_execution.runtime.ending import InvocationRetry
 from durable_execution.runtime.host import HOST_ATTRIBUTE
+from durable_execution.runtime.termination import InvocationRetry
 from durable_execution.testing import LocalRunner
 from durable_execution.testing.clock import MICROSECONDS
 from durable_execution.testing.sandbox import Killed

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from durable_execution.runtime.ending import InvocationRetry
+from durable_execution.runtime.termination import InvocationRetry
 from durable_execution.testing import LocalRunner
 from tests.oracles.cases import ANSWER, CASES, TARGETS, VARIABLES, Failure
 

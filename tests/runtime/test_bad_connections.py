@@ -13,8 +13,8 @@ from botocore.config import Config
 
 from durable_execution import durable_execution
 from durable_execution.protocol import attempts, http
-from durable_execution.runtime.ending import InvocationRetry
 from durable_execution.runtime.journal import checkpointer
+from durable_execution.runtime.termination import InvocationRetry
 from tests.protocol.server import Server, answer, hang_up, stay_silent
 from tests.runtime.over_http import aws_fixture, durable_fixture, succeeded  # noqa: F401
 from tests.runtime.support import echo

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from durable_execution import Retry, TerminationReason
-from durable_execution.runtime.ending import InvocationRetry
+from durable_execution.runtime.termination import InvocationRetry
 from tests.runtime.over_http import aws_fixture, durable_fixture, succeeded  # noqa: F401
 from tests.runtime.support import echo
 

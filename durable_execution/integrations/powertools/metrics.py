@@ -12,7 +12,7 @@ from typing import Any
 from aws_lambda_powertools.metrics import EphemeralMetrics, Metrics, MetricUnit
 
 from ...plugins import AttemptInfo, InvocationEnd, InvocationInfo, InvocationStatus, OperationInfo, Plugin
-from .replay import is_repeat
+from ...runtime import current_kernel
 
 _ENDINGS = {
     InvocationStatus.SUCCEEDED: "ExecutionsSucceeded",
@@ -73,7 +73,7 @@ class MetricsPlugin(Plugin):
 def _unless_repeated(add_metric: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(add_metric)
     def add(*args: Any, **kwargs: Any) -> None:
-        if not is_repeat():
+        if (kernel := current_kernel()) is None or not kernel.is_repeat():
             with _lock:
                 add_metric(*args, **kwargs)
 

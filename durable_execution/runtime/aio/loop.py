@@ -20,7 +20,7 @@ from ..tree.scope import SCOPE, Scope, current_scope
 from .generators import Generators
 from .tasks import check_wait, create_workflow_task
 from .threads import ThreadJob, WorkflowThreads
-from .timers import Timers, workflow_time
+from .timers import TimerHandle, Timers, workflow_time
 
 
 class WorkflowLoop(QueueLoop):
@@ -112,7 +112,7 @@ class WorkflowLoop(QueueLoop):
         if is_finalizer and scope.core.state.id_format > 1:
             when += self._clock() - self.time()
             return super().call_at(when, callback, *args, context=self.outside_copy(context))
-        return self.timers.set(caller, when, callback, args, context)
+        return self.timers.set(TimerHandle(when, callback, args, self, context), caller)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if (scope := self.running_mark()) is not None:

@@ -5,11 +5,8 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable
-from contextvars import Context
 from operator import attrgetter
 from types import FrameType
-from typing import Any
 
 from ...cancellation import TerminationReason
 from ...cpython import NOWHERE, Place, place_of
@@ -44,17 +41,8 @@ class Timers:
         self._handlers_package = handlers_package
         self._short_ones: Counter[Place] = Counter()
 
-    def set(
-        self,
-        caller: FrameType | None,
-        when: float,
-        callback: Callable[..., object],
-        args: tuple[Any, ...],
-        context: Context | None,
-    ) -> asyncio.TimerHandle:
-        core = self.kernel.core
-        handle = _Handle(when, callback, args, core.loop, context)
-        handle.timer = None
+    def set(self, handle: TimerHandle, caller: FrameType | None) -> TimerHandle:
+        core, when = self.kernel.core, handle.when()
         if when != math.inf:
             scope = self.kernel.scope("asyncio.sleep() or a timeout")
             package = package_label(caller, self._handlers_package)
@@ -162,9 +150,8 @@ class Timer(Operation):
         self.core.loop.run_in_workflow(self._handle)
 
 
-class _Handle(asyncio.TimerHandle):
-    __slots__ = ("timer",)
-    timer: Timer | None
+class TimerHandle(asyncio.TimerHandle):
+    timer: Timer | None = None
 
     def cancel(self) -> None:
         super().cancel()

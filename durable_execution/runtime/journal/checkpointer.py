@@ -6,15 +6,15 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ...protocol.limits import BATCH_BYTES, BATCH_UPDATES
 from ...protocol.records import IN_SECONDS, Record, checkpoint_request, size_bound
 from ...protocol.transport import Reaction, ServiceError
 from ...retry import draw_between
-from ..ending import RUNNING, Phase, TerminationManager
 from ..loop.queues import QueueLoop
 from ..machine import Machine
+from ..termination import RUNNING, Phase, TerminationManager
 from .state import ExecutionState
 
 START_DELAY = 0.025
@@ -32,24 +32,14 @@ class _Follower(Protocol):
     def advance(self) -> None: ...
 
 
-class _Write:
+class _Write(NamedTuple):
     """Updates that must share a batch."""
 
-    __slots__ = ("operation", "optional", "size", "stored", "updates")
-
-    def __init__(
-        self,
-        updates: Sequence[dict[str, Any]],
-        size: int,
-        stored: Callable[[], None] | None = None,
-        operation: object = None,
-        optional: bool = False,
-    ) -> None:
-        self.updates = updates
-        self.size = size
-        self.stored = stored
-        self.operation = operation
-        self.optional = optional
+    updates: Sequence[dict[str, Any]]
+    size: int
+    stored: Callable[[], None] | None = None
+    operation: object = None
+    optional: bool = False
 
 
 class Checkpointer:

@@ -6,8 +6,8 @@ from concurrent.futures import Executor
 from contextvars import copy_context
 
 from ...errors import SerializationError
-from ..ending import Phase, TerminationManager, retry_because
 from ..loop.queues import QueueLoop
+from ..termination import Phase, TerminationManager, retry_because
 
 _THREADS = 8
 
@@ -29,6 +29,7 @@ class Transfers:
         *,
         upload: bool,
     ) -> None:
+        """Calls `transfer` on a thread, and then `done` or `failed` on the loop."""
         if self._executor is None:
             from concurrent.futures import ThreadPoolExecutor
 

@@ -35,7 +35,7 @@ class WorkflowTask(asyncio.Task[Any]):
         return self._hash
 
     def exception(self) -> BaseException | None:
-        self._error_dropped = self._error_dropped or cpython.is_spent_gather(cpython.frame_at(0).f_back)
+        self._error_dropped = self._error_dropped or cpython.called_by_spent_gather()
         return super().exception()
 
     def uncancel(self) -> int:
@@ -47,7 +47,7 @@ class WorkflowTask(asyncio.Task[Any]):
         if isinstance(msg, str) and msg.startswith(cpython.ANYIO_CANCEL_MESSAGE) and loop.workflow_thread is not None:
             return loop.cancel_scopes.sweep(self._number, partial(super().cancel, msg))
         cancelled = super().cancel(msg)
-        if cancelled and cpython.leaks_a_cancel(cpython.frame_at(0).f_back):
+        if cancelled and cpython.called_by_leaky_task_group():
             super().uncancel()  # else the task would count as cancelling for ever, and `stop` would spare it
         return cancelled
 

@@ -11,8 +11,8 @@ from functools import partial
 
 from ...protocol.kinds import ORDER
 from ...protocol.records import STARTED
-from ..ending import RUNNING
 from ..journal.checkpointer import Checkpointer
+from ..termination import RUNNING
 from .deliverable import SERVICE, Deliverable
 from .holds import Holds
 from .ordering import DeliveryOrder, Key

@@ -3,8 +3,8 @@
 import heapq
 
 from ...cancellation import TerminationReason
-from ..ending import RUNNING, TerminationManager
 from ..machine import Machine
+from ..termination import RUNNING, TerminationManager
 from .deliverable import Deliverable
 
 

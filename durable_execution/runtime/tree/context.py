@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ..core import Core
-from ..ending import RUNNING
 from ..journal.entry import Entry, Folder
 from ..loop.tasks import outcome_of, unseen_error
 from ..order.deliverable import Deliverable
 from ..stages import Stage
+from ..termination import RUNNING
 from .block import Block
 
 BodyEnd = Callable[[Any, BaseException | None, bool], None]

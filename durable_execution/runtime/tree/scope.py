@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Final
 
 from ...protocol.ids import digest
-from ..ending import RUNNING
 from ..loop.queues import MARK, current_mark
 from ..loop.tasks import WorkflowTask
+from ..termination import RUNNING
 from .block import Block
 from .context import BodyEnd, Context
 from .labels import package_label, task_label

@@ -31,7 +31,7 @@ class Phase(Stage):
 RUNNING = Phase.RUNNING
 
 
-class InvocationRetry(Exception):
+class InvocationRetry(Exception):  # stored errors name it by its module, so it must stay here
     """Raised out of the handler so that Lambda invokes it again. The execution goes on."""
 
 

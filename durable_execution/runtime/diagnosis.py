@@ -5,24 +5,24 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ...cpython import LIBRARIES, OUR_FOLDER, calling_place
-from ...errors import DurableError
-from .queues import QueueLoop
+from ..cpython import LIBRARIES, OUR_FOLDER, awaiting_frames, callback_behind, calling_place
+from ..errors import DurableError
+from .loop.queues import QueueLoop
 
 _SHOWN = 5
 _RUNTIME = tuple(OUR_FOLDER + part + os.sep for part in ("runtime", "operations"))
 
 
-class DeadlockError(DurableError):
+class DeadlockError(DurableError):  # stored errors name it by its module, so it must stay here
     """Nothing can wake the workflow. It fails the execution, which would otherwise idle until it timed out."""
 
 
 def is_the_runtimes(error: BaseException) -> bool:
     """Whether the callback that this error escaped from was the runtime's, whose work is now left undone."""
-    callback = error.__traceback__ and error.__traceback__.tb_next  # the first frame is the loop's
-    if callback is None or callback.tb_frame.f_code.co_qualname.startswith(("WorkflowLoop.", "QueueLoop.")):
+    code = callback_behind(error)
+    if code is None or code.co_qualname.startswith(("WorkflowLoop.", "QueueLoop.")):  # the user may schedule those
         return False
-    return callback.tb_frame.f_code.co_filename.startswith(_RUNTIME)
+    return code.co_filename.startswith(_RUNTIME)
 
 
 def deadlock_error(loop: QueueLoop) -> DeadlockError:
@@ -60,12 +60,9 @@ def where(tasks: Iterable[asyncio.Task[Any]]) -> str:
 def _place(task: asyncio.Task[Any]) -> str | None:
     """The innermost line of the user's code in a task, and what that line awaits."""
     place, awaited = None, None
-    coroutine: Any = task.get_coro()
-    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
-        code = frame.f_code
+    for code, line in awaiting_frames(task):
         if not code.co_filename.startswith(LIBRARIES):
-            place, awaited = f"{code.co_name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})", None
+            place, awaited = f"{code.co_name} ({os.path.basename(code.co_filename)}:{line})", None
         elif awaited is None:
             awaited = code.co_qualname
-        coroutine = coroutine.cr_await
     return place and f"{place} awaiting {awaited or 'a future'}"

@@ -5,7 +5,7 @@ import contextvars
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, cast
 
 from ..cancellation import CancellationToken, Trigger
 from ..errors import NonDeterminismError, OperationCanceledError
@@ -26,20 +26,25 @@ _CALLS_AFTER_STOP = 100
 # Every operation passes through these, and a module's name is quicker to read than an enum's member.
 AWAITED, DOOMED, DELIVERED, CANCELLED = Caller.AWAITED, Caller.DOOMED, Caller.DELIVERED, Caller.CANCELLED
 IDLE, QUEUED, WORKING, RECORDED = Progress.IDLE, Progress.QUEUED, Progress.WORKING, Progress.RECORDED
-DERIVED, ENDED = Progress.DERIVED, ContextStage.ENDED
+MADE, DERIVED, ENDED = Caller.MADE, Progress.DERIVED, ContextStage.ENDED
 
 
-class Call(NamedTuple):
+class Call:
     """What workflow code said when it asked for an operation, whatever its kind."""
 
-    kernel: Kernel
-    scope: Scope
-    name: str | None = None
-    token: CancellationToken | None = None
-    key: str | None = None
-    fingerprint: Fingerprint = NO_FINGERPRINT
-    args: Sequence[Any] = ()
-    """What the fingerprint was taken of."""
+    def __init__(
+        self,
+        kernel: Kernel,
+        scope: Scope,
+        name: str | None = None,
+        token: CancellationToken | None = None,
+        key: str | None = None,
+        fingerprint: Fingerprint = NO_FINGERPRINT,
+        args: Sequence[Any] = (),
+    ) -> None:
+        self.kernel, self.scope, self.name = kernel, scope, name
+        self.token, self.key = token, key
+        self.fingerprint, self.args = fingerprint, args
 
 
 class Operation(Deliverable):
@@ -64,18 +69,18 @@ class Operation(Deliverable):
     _waiter: asyncio.Future[None] | None = None
 
     def __init__(self, call: Call, subtype: str, position: Position | None = None) -> None:
-        scope = call.scope
-        self.kernel = call.kernel
+        self.kernel, scope, key = call.kernel, call.scope, call.key
         self.core = core = scope.core
         self.context = scope.context
-        self.position = position or (scope.take(OPERATION) if call.key is None else scope.take_key(call.key))
+        self.position = position or (scope.take(OPERATION) if key is None else scope.take_key(key))
         self.stem = digest(self.position[3])
         self.sequence = next(core.loop.sequence)
+        self.caller, self.progress = MADE, IDLE
         self.subtype, self.name, self.token = subtype, call.name, scope.token
         if call.token is not None:
             self._callers_token = call.token
         stored = core.claims.claim(self, call.fingerprint)
-        call.kernel.hooks.on_operation(self)
+        self.kernel.hooks.on_operation(self)
         if core.termination.phase is RUNNING:  # else a `finally` block is asking for what would not come next
             core.claims.compare(self, call.fingerprint, stored, call.args)
 

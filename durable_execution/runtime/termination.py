@@ -28,7 +28,7 @@ class Phase(Stage):
     """Nothing more can be stored."""
 
 
-RUNNING = Phase.RUNNING
+RUNNING, CUT_OFF = Phase.RUNNING, Phase.CUT_OFF
 
 
 class InvocationRetry(Exception):  # stored errors name it by its module, so it must stay here

@@ -40,7 +40,7 @@ BREAKS = {
     "_current_frames": "del sys._current_frames",
     "all_tasks()": "asyncio._unregister_task = lambda task: None",
     "_done_callback": "edit(asyncio, 'gather', r'\\b_done_callback', '_on_done')",
-    "KeyError('fs')": "edit(asyncio.tasks, '_wait', r'\\bfs\\b', 'futures_')",
+    "KeyError": "edit(asyncio.tasks, '_wait', r'\\bfs\\b', 'futures_')",
     "wrap_future()": "edit(asyncio, 'wrap_future', r'loop.create_future\\(\\)', 'Future(loop=loop)')",
     "_asyncgen_firstiter_hook": "sys.set_asyncgen_hooks = lambda *_, **__: None",
 }

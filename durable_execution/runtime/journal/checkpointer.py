@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ...protocol.limits import BATCH_BYTES, BATCH_UPDATES
 from ...protocol.records import IN_SECONDS, Record, checkpoint_request, size_bound
@@ -14,8 +14,10 @@ from ...protocol.transport import Reaction, ServiceError
 from ...retry import draw_between
 from ..loop.queues import QueueLoop
 from ..machine import Machine
-from ..termination import RUNNING, Phase, TerminationManager
+from ..termination import CUT_OFF, RUNNING, TerminationManager
 from .state import ExecutionState
+
+Updates = Sequence[dict[str, Any]]
 
 START_DELAY = 0.025
 """How long a START waits for company. A quicker step goes out in one call with its result."""
@@ -32,14 +34,14 @@ class _Follower(Protocol):
     def advance(self) -> None: ...
 
 
-class _Write(NamedTuple):
+class _Write:
     """Updates that must share a batch."""
 
-    updates: Sequence[dict[str, Any]]
-    size: int
-    stored: Callable[[], None] | None = None
-    operation: object = None
-    optional: bool = False
+    optional = False
+
+    def __init__(self, updates: Updates, stored: Callable[[], None] | None = None, operation: object = None) -> None:
+        self.updates, self.stored, self.operation = updates, stored, operation
+        self.size = sum(map(size_bound, updates))
 
 
 class Checkpointer:
@@ -80,9 +82,9 @@ class Checkpointer:
         for record in await self._further_pages(self.state.marker):
             self.state.records[record.id] = record
 
-    def write(self, updates: Sequence[dict[str, Any]], stored: Callable[[], None], operation: object = None) -> None:
+    def write(self, updates: Updates, stored: Callable[[], None], operation: object = None) -> None:
         """Sends as soon as possible. `operation` is the one that the updates may complete."""
-        self._queue.append(_Write(updates, sum(map(size_bound, updates)), stored, operation))
+        self._queue.append(_Write(updates, stored, operation))
         self._urgent += 1
         self.send_if_due()
 
@@ -92,7 +94,7 @@ class Checkpointer:
 
     def write_soon(self, update: dict[str, Any]) -> None:
         """For a START, which nobody waits for. It goes with the next call, or after `START_DELAY`."""
-        self._queue.append(_Write((update,), size_bound(update)))
+        self._queue.append(_Write((update,)))
         if self._starts_due is None:
             self._starts_due = self.machine.monotonic() + START_DELAY
             if not self._timer_set:
@@ -104,7 +106,8 @@ class Checkpointer:
 
         It goes to the front of the queue, so all that it depends on must be stored already.
         """
-        self._queue.appendleft(_Write((update,), size_bound(update), optional=True))
+        self._queue.appendleft(write := _Write((update,)))
+        write.optional = True
         self.call()
 
     def call(self) -> None:
@@ -119,7 +122,7 @@ class Checkpointer:
 
     def send_if_due(self) -> None:
         is_due = self._sending is None and (self._urgent or self._call_wanted)
-        if is_due and self.termination.phase is not Phase.CUT_OFF:
+        if is_due and self.termination.phase is not CUT_OFF:
             self._sending = self.loop.start(self._send())
 
     async def drain(self) -> None:

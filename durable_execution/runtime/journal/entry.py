@@ -75,17 +75,11 @@ class Folder:
             folder = folder.parent
         return folder is not None
 
-    def nearest_writable(self) -> Folder:
-        """This folder, or else the nearest one above it that is not inside a sealed one."""
-        nearest = folder = self
-        while folder.parent is not None:
-            if folder.sealed:
-                nearest = folder.parent
-            folder = folder.parent
-        return nearest
-
     def is_writable(self) -> bool:
-        return self.parent is None or self.nearest_writable() is self
+        folder = self
+        while folder.parent is not None and not folder.sealed:
+            folder = folder.parent
+        return not folder.sealed
 
     def note(self, note_id: str, subtype: str, payload: str | None) -> list[dict[str, Any]]:
         """The updates for a *note*: a small step of the SDK's own, which says for instance that a timer fired.
@@ -93,7 +87,9 @@ class Folder:
         They are a START, unless history has that, and a SUCCEED, unless there is no payload yet.
         """
         identity = {"Id": note_id, "Type": "STEP", "SubType": subtype}
-        if (parent := self.nearest_writable().owner) is not None:
+        # If this context or one around it is sealed, the note goes under the context around the outermost such.
+        folder = next((each.parent for each in reversed(list(self.lineage())) if each.sealed), None) or self
+        if (parent := folder.owner) is not None:
             parent.announce()
             identity["ParentId"] = parent.id
         start = [] if note_id in self.checkpointer.state.records else [{**identity, "Action": "START"}]

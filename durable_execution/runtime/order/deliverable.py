@@ -63,8 +63,8 @@ class Deliverable(Entry):
     """Its place among all that this invocation has made."""
     turn: int
     """Its place among completions with the same time and rank. History keeps this in the id."""
-    caller = Caller.MADE
-    progress = Progress.IDLE
+    caller: Caller
+    progress: Progress
     requested_at = 0
     """How many deliveries there had been when it was awaited."""
     inside: Folder | None = None

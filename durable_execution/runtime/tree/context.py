@@ -32,6 +32,9 @@ class ContextStage(Stage):
     """No operation can be awaited in it any more."""
 
 
+_DOOMED = ContextStage.DOOMED
+
+
 class _Withdrawable(Protocol):
     def withdraw(self) -> None: ...
 
@@ -66,7 +69,7 @@ class Context(Folder):
 
     def disengage(self) -> None:
         self._engaged -= 1
-        if not self._engaged and self.stage is ContextStage.DOOMED:
+        if not self._engaged and self.stage is _DOOMED:
             self.core.scheduler.after_cancellations(self._interrupt_if_blocked)
 
     def cancel(self, _reason: str | None = None) -> None:
@@ -85,7 +88,7 @@ class Context(Folder):
         return True
 
     def _interrupt_if_blocked(self) -> None:
-        if not self._engaged and self.stage is ContextStage.DOOMED:
+        if not self._engaged and self.stage is _DOOMED:
             self._cancel_task()
 
     def _cancel_task(self) -> None:

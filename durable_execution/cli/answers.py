@@ -1,7 +1,5 @@
 """Decides what becomes of each callback in `run`: by option, or by asking."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex

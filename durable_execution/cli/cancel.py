@@ -1,7 +1,5 @@
 """`cancel`: asks an execution to stop and clean up."""
 
-from __future__ import annotations
-
 import argparse
 import time
 

@@ -1,7 +1,5 @@
 """`delete`: removes an execution that has ended."""
 
-from __future__ import annotations
-
 import argparse
 
 from .common import OK, CliError, Subparsers, connect

@@ -1,7 +1,5 @@
 """Takes `run`'s execution to its end, and names the option that it lacks if it cannot get there."""
 
-from __future__ import annotations
-
 import asyncio
 import shlex
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Where `run --save-history` writes."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

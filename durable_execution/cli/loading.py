@@ -1,7 +1,5 @@
 """Imports the user's handler."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """The entry point: picks the command, and turns expected failures into one line and an exit code."""
 
-from __future__ import annotations
-
 import argparse
 import errno
 import importlib

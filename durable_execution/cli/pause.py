@@ -1,7 +1,5 @@
 """`pause`: holds an execution until `resume`."""
 
-from __future__ import annotations
-
 import argparse
 
 from .common import OK, Subparsers, connect

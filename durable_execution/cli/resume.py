@@ -1,7 +1,5 @@
 """`resume`: lets a paused execution go on."""
 
-from __future__ import annotations
-
 import argparse
 
 from .common import OK, Subparsers, connect

@@ -1,7 +1,5 @@
 """`run`: one execution in this process, with time skipped."""
 
-from __future__ import annotations
-
 import argparse
 
 from ..protocol.limits import INVOKE_PAYLOAD_BYTES, REPLY_BYTES

@@ -1,7 +1,5 @@
 """Puts the client's and botocore's errors into one line with a fix."""
 
-from __future__ import annotations
-
 from urllib.parse import urlsplit
 
 from .common import SERVICE, CliError

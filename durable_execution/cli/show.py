@@ -1,7 +1,5 @@
 """`durable-execution show`: draws an execution's history, in the terminal or as a page."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shutil

@@ -1,7 +1,5 @@
 """`start`: starts an execution on Lambda or `serve`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

@@ -1,7 +1,5 @@
 """`stop`: ends an execution at once."""
 
-from __future__ import annotations
-
 import argparse
 
 from .common import OK, Subparsers, connect

@@ -1,7 +1,5 @@
 """`stop-all`: ends a function's open executions at once."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """Checks and encodes what callers pass. botocore checks neither patterns nor upper limits."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

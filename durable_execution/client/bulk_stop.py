@@ -1,7 +1,5 @@
 """Follows the job with which Lambda stops a function's executions."""
 
-from __future__ import annotations
-
 from ..durations import Duration
 from .calls import Calls
 from .errors import BulkStopError

@@ -1,7 +1,5 @@
 """Makes boto3 calls at a pace that the service takes, and gives their replies as plain JSON values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count
 from typing import Any

@@ -1,7 +1,5 @@
 """The calls that start, inspect and control executions."""
 
-from __future__ import annotations
-
 import builtins
 import uuid
 from collections.abc import Iterable, Iterator

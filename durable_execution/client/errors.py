@@ -1,7 +1,5 @@
 """What the client raises, besides botocore's errors."""
 
-from __future__ import annotations
-
 from .info import ExecutionInfo
 
 NOT_CANCELLABLE = (

@@ -1,7 +1,5 @@
 """Reads an execution's history from the service, and afterwards only what is new."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ..protocol.limits import PAGE_ITEMS

@@ -1,7 +1,5 @@
 """Reads a history and its events: ours, boto3's, or the JSON of `aws lambda get-durable-execution-history`."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

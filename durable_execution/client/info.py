@@ -1,7 +1,5 @@
 """How an execution stands, and which callbacks it waits for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import datetime
 

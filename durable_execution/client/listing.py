@@ -1,7 +1,5 @@
 """Lists executions by filters that Lambda refuses: several statuses, an alias, or a name with a version."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Reads one execution's log lines from CloudWatch Logs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

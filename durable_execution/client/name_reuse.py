@@ -1,7 +1,5 @@
 """Notices a start that Lambda answered with an older execution, which had the same name and another input."""
 
-from __future__ import annotations
-
 import json
 import logging
 from decimal import Decimal

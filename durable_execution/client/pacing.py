@@ -1,7 +1,5 @@
 """When to call: within the service's rate limits, and less often the longer a poll lasts."""
 
-from __future__ import annotations
-
 import math
 import random
 import threading

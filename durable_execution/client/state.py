@@ -1,7 +1,5 @@
 """Derives the state of an execution's operations from its history."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

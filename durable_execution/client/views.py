@@ -1,7 +1,5 @@
 """What a test reads from history."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any

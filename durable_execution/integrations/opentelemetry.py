@@ -1,7 +1,5 @@
 """One OpenTelemetry trace for each execution, however many invocations and processes it takes."""
 
-from __future__ import annotations
-
 import copy
 from contextvars import ContextVar
 from datetime import datetime, timedelta

@@ -1,7 +1,5 @@
 """Keeps results that are too large for history in S3."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -1,7 +1,5 @@
 """What the tracing integrations say about an execution, whichever library carries it."""
 
-from __future__ import annotations
-
 from ..cancellation import TerminationReason
 from ..plugins import AttemptInfo, InvocationEnd, InvocationInfo, InvocationStatus, OperationInfo
 

@@ -1,7 +1,5 @@
 """Tries a batch of updates against an execution's operations, without changing them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from durable_execution.local import transitions

@@ -1,7 +1,5 @@
 """Storing a checkpoint, and choosing what its reply reports."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from durable_execution.local import batches, pauses, transitions, wire

@@ -1,7 +1,5 @@
 """What follows from a change of state: timers, wake-ups, quotas, and a child's effect on its parent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

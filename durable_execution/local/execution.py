@@ -1,7 +1,5 @@
 """The state of one execution, as plain data. Times are whole epoch milliseconds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice

@@ -1,7 +1,5 @@
 """An execution as GetDurableExecution and GetDurableExecutionHistory report it."""
 
-from __future__ import annotations
-
 from durable_execution.local import names
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import ErrorObject, Event, Json, Operation, copy_error

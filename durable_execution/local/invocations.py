@@ -1,7 +1,5 @@
 """The beginning and end of an invocation."""
 
-from __future__ import annotations
-
 from itertools import takewhile
 
 from durable_execution.local import names, pages, pauses, wire

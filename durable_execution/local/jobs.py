@@ -1,7 +1,5 @@
 """The jobs of StopDurableExecutionsByFunction."""
 
-from __future__ import annotations
-
 import reprlib
 import uuid
 from collections.abc import Callable, Collection

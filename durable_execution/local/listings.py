@@ -1,7 +1,5 @@
 """The pages of GetDurableExecutionHistory and ListDurableExecutionsByFunction."""
 
-from __future__ import annotations
-
 import re
 import reprlib
 from collections.abc import Iterable

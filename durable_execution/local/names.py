@@ -1,7 +1,5 @@
 """How functions, executions, callbacks and invocations are named."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import re

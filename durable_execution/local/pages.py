@@ -1,7 +1,5 @@
 """The pages through which an invocation reads operations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 

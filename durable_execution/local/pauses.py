@@ -1,7 +1,5 @@
 """Pausing and resuming an execution."""
 
-from __future__ import annotations
-
 from durable_execution.local.engine import Engine
 from durable_execution.local.execution import Execution, Pause
 from durable_execution.local.records import Event

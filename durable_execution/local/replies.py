@@ -1,7 +1,5 @@
 """Reads what a handler returned."""
 
-from __future__ import annotations
-
 import reprlib
 from typing import NamedTuple
 

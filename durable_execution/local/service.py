@@ -1,7 +1,5 @@
 """The local service's API."""
 
-from __future__ import annotations
-
 import math
 import uuid
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """A queue of the moments at which something falls due."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections.abc import Callable

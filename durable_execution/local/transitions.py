@@ -1,7 +1,5 @@
 """Which updates are legal, and what each does to its operation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from durable_execution.local import names

@@ -1,7 +1,5 @@
 """Reads a checkpoint's updates, refusing those that are wrong whatever the execution's state."""
 
-from __future__ import annotations
-
 import reprlib
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Checks of single values against the API's patterns and limits. `what` names the value in the refusal."""
 
-from __future__ import annotations
-
 import json
 import re
 import reprlib

@@ -1,7 +1,5 @@
 """Operations as wire JSON. Every call builds new objects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from durable_execution.local.records import Json, Operation, copy_error

@@ -1,7 +1,5 @@
 """A runner that somebody attends: it tells its progress, and holds the clock at each callback until that is decided."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The time that the local service and every local invocation share."""
 
-from __future__ import annotations
-
 import math
 import time
 

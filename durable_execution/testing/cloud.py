@@ -1,7 +1,5 @@
 """Starts executions on a deployed function, or on `durable-execution serve`."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from functools import partial

@@ -1,7 +1,5 @@
 """Runs a workflow under every single crash and under varied timing, and reports what changes."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import inspect

@@ -1,7 +1,5 @@
 """Crashes and service faults, injected at a chosen checkpoint."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple

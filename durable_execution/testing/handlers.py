@@ -1,7 +1,5 @@
 """Tells apart and names the functions that a runner is given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

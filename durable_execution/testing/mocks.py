@@ -1,7 +1,5 @@
 """Stand-ins for steps, invokes and callbacks, chosen by name."""
 
-from __future__ import annotations
-
 import inspect
 import json
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Fixtures for workflow tests, and the timeline of each execution in a failing test's report."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections import deque

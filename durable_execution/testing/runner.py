@@ -1,7 +1,5 @@
 """Starts executions on an embedded service."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from functools import partial

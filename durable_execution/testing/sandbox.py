@@ -1,7 +1,5 @@
 """Plays Lambda for one call of a function: its context, its timeout, its thread and its way to the service."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import inspect

@@ -1,7 +1,5 @@
 """An execution's history as lines of text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Puts a sandbox's event loop, and `token.sleep` in its threads, on the world's clock."""
 
-from __future__ import annotations
-
 import asyncio
 import selectors
 import threading

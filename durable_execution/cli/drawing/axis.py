@@ -1,7 +1,5 @@
 """The time axis: to scale, but for long gaps in which the function did not run."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """A drawing as one HTML file. Its script builds the rows from JSON, so a user's text is never parsed as markup."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

@@ -1,7 +1,5 @@
 """A drawing as lines for a terminal."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby

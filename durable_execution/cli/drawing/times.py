@@ -1,7 +1,5 @@
 """Times as people read them."""
 
-from __future__ import annotations
-
 from ...protocol.records import moment
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))

@@ -1,7 +1,5 @@
 """Powertools Idempotency for a whole execution."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """Makes a Powertools Logger behave as `ctx.logger` and `step.logger` do."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial

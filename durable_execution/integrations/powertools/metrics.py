@@ -1,7 +1,5 @@
 """Keeps Powertools Metrics from counting a replay, and counts what the SDK does."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections import Counter

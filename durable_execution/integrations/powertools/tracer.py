@@ -1,7 +1,5 @@
 """X-Ray subsegments for invocations and attempts, through a Powertools Tracer."""
 
-from __future__ import annotations
-
 import re
 import sys
 import traceback

@@ -1,7 +1,5 @@
 """Finds the function that a caller named."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

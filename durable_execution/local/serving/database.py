@@ -1,7 +1,5 @@
 """Opens the SQLite file, if it is ours to open."""
 
-from __future__ import annotations
-
 import sqlite3
 import struct
 from contextlib import ExitStack

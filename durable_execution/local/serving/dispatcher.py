@@ -1,7 +1,5 @@
 """Drives the service in real time: saves each change, then starts the work that it calls for."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time

@@ -3,8 +3,6 @@
 Old databases must stay readable: keep these names when the records change, and give a new member a default.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What the server knows of a function."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, field

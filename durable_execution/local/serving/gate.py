@@ -1,7 +1,5 @@
 """What every request passes through: the check of its sender, the commit, and errors in AWS's form."""
 
-from __future__ import annotations
-
 import re
 import uuid
 from collections.abc import Callable

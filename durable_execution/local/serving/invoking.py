@@ -1,7 +1,5 @@
 """Lambda's Invoke call."""
 
-from __future__ import annotations
-
 import base64
 import json
 import uuid

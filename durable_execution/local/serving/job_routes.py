@@ -1,7 +1,5 @@
 """The calls of the HTTP API that stop executions in bulk."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 

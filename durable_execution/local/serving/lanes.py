@@ -3,8 +3,6 @@
 Each depth has its own pool. A call made from outside runs at depth 0, and one that a worker waits for runs one deeper.
 """
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 import re

@@ -1,7 +1,5 @@
 """What functions print, kept for FilterLogEvents."""
 
-from __future__ import annotations
-
 import re
 import reprlib
 import sqlite3

@@ -1,7 +1,5 @@
 """CloudWatch Logs filter patterns: terms, or a condition on a line of JSON."""
 
-from __future__ import annotations
-
 import json
 import operator
 import re

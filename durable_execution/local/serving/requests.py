@@ -1,7 +1,5 @@
 """Reads the parts of an HTTP request, refusing those that are malformed or too large."""
 
-from __future__ import annotations
-
 import json
 import reprlib
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """The calls of the HTTP API, each as a call to the service."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

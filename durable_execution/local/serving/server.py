@@ -1,7 +1,5 @@
 """Puts the server together, and runs it until it is told to stop."""
 
-from __future__ import annotations
-
 import asyncio
 import errno
 import os

@@ -1,7 +1,5 @@
 """Keeps executions and queued events in the database."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """The environment variables of a worker process."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

@@ -1,7 +1,5 @@
 """Turns a worker's stdout and stderr into lines."""
 
-from __future__ import annotations
-
 import asyncio
 import codecs
 import os

@@ -1,7 +1,5 @@
 """Finds the line of the user's code that is behind a call."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Keeps warnings until they can be given out, away from workflow code and its threads."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 

@@ -3,8 +3,6 @@
 `time.monotonic` and `time.perf_counter` are left out on purpose: workflows read them to measure durations.
 """
 
-from __future__ import annotations
-
 import os
 import random
 import socket

@@ -4,8 +4,6 @@ With `sys.monitoring`, each function is looked at once, and only the user's go o
 profile function is set for each stretch of workflow code. Sockets and processes raise audit events.
 """
 
-from __future__ import annotations
-
 import atexit
 import sys
 import threading

@@ -1,7 +1,5 @@
 """A host that has its invocation's workflow code watched."""
 
-from __future__ import annotations
-
 from collections.abc import Coroutine, Sequence
 from typing import Any
 

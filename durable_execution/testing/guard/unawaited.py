@@ -1,7 +1,5 @@
 """Notices the operations that workflow code asks for and never awaits."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine

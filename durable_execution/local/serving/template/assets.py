@@ -1,7 +1,5 @@
 """Finds what CDK put in its output folder."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Finds where a function's code is, and its handler."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Reads what a Dockerfile says of the image's command, variables and files. Nothing in it is run."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Turns a YAML or JSON template into dicts, lists, None and text: to CloudFormation, every scalar is text."""
 
-from __future__ import annotations
-
 import json
 import reprlib
 from pathlib import Path

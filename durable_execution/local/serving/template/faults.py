@@ -1,7 +1,5 @@
 """What can be wrong in a template, by how much of it is lost."""
 
-from __future__ import annotations
-
 import reprlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Recognises the logical ids of the resources that SAM adds to a template."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

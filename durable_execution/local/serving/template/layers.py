@@ -1,7 +1,5 @@
 """Finds the folders that a function's layers add to its import path."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES

@@ -1,7 +1,5 @@
 """Makes a `Function` of each resource in a template that can run locally."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path

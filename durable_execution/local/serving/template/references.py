@@ -1,7 +1,5 @@
 """Evaluates CloudFormation's intrinsic functions on demand, so that what is never asked for cannot fail."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """All the stacks that are served together, and what they share."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Puts code that is not in a folder into one, which lasts until the process exits."""
 
-from __future__ import annotations
-
 import atexit
 import lzma
 import shutil

@@ -4,6 +4,7 @@ import ast
 import asyncio
 import contextlib
 import graphlib
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -151,3 +152,16 @@ def test_defining_a_handler_loads_no_heavy_library_and_no_tooling():
 
 def test_the_package_is_marked_as_typed():
     assert (PACKAGE / "py.typed").is_file()
+
+
+def test_the_architecture_page_names_only_files_and_methods_that_exist():
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")]
+    classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    methods = {f"{each.name}.{getattr(part, 'name', '')}" for each in classes for part in each.body}
+    files, named = re.findall(r"`([\w./]+\.py)`", page), set(re.findall(r"`([A-Z]\w+\.\w+)`", page))
+    folders = (PACKAGE.parent, PACKAGE, RUNTIME, PACKAGE / "protocol")
+
+    assert "Operation.advance" in named
+    assert named - methods == set()
+    assert [file for file in files if not any((folder / file).is_file() for folder in folders)] == []

@@ -75,8 +75,8 @@ class QueueLoop(cpython.Loop):
         self._workflow: deque[asyncio.Handle] = deque()
         self.cancel_scopes = CancelScopes(self._workflow)
         self._pump_due = False
-        self._outside = self.outside_copy()
         super().__init__(make_selector(self))
+        self._outside = self.outside_copy()  # not sooner, as the local runner's selector sets a variable
         self._pump_handle = asyncio.Handle(self._guarded, (self._pump,), self, self._outside)
 
     # How the runtime schedules its own work. Workflow code may be the caller, but the work never counts as that code.

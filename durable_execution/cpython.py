@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import gc
 import logging
 import os
 import selectors
@@ -38,7 +39,6 @@ def _private(owner: Any, name: str) -> Any:
 frame_at: Callable[[int], FrameType] = _private(sys, "_getframe")
 """0 gives the caller's own frame, and 1 the frame that called it."""
 running_loop: Callable[[], asyncio.AbstractEventLoop | None] = _private(asyncio, "_get_running_loop")
-run_handle: Callable[[asyncio.Handle], None] = _private(asyncio.Handle, "_run")
 hide_from_all_tasks: Callable[[asyncio.Task[Any]], None] = _private(asyncio, "_unregister_task")
 _set_running_loop, _all_frames = _private(asyncio, "_set_running_loop"), _private(sys, "_current_frames")
 _enter_task, _leave_task = _private(asyncio, "_enter_task"), _private(asyncio, "_leave_task")
@@ -51,7 +51,7 @@ NOWHERE: Place = ("<workflow>", 0)
 ASYNCIO_FOLDER = os.path.dirname(asyncio.__file__) + os.sep
 OUR_FOLDER = os.path.dirname(__file__) + os.sep
 LIBRARIES = (ASYNCIO_FOLDER, OUR_FOLDER)
-HANDLE_RUN: CodeType = run_handle.__code__
+HANDLE_RUN: CodeType = _private(asyncio.Handle, "_run").__code__
 """The loop runs each callback from this code, so the frames above it belong to no callback."""
 _FINALIZE = weakref.finalize.__call__.__code__
 _GO_BETWEENS = frozenset({"asyncio", "anyio", "contextlib", __name__.partition(".")[0]})
@@ -186,6 +186,11 @@ _WAITS_ON_THE_LOOP = {"sleep", "_wait", "Event.wait", "Lock.acquire", "Semaphore
 _WAITS_ON_THE_LOOP |= {"Queue.get", "Queue.put", "TaskGroup.__aexit__", "TaskGroup._aexit"}
 
 
+def handle_runner() -> Callable[[asyncio.Handle], None]:
+    """It is looked up anew, as monitors of slow callbacks replace it."""
+    return asyncio.Handle._run
+
+
 def will_be_woken_at_once(task: Any) -> bool:
     """A task that has cancelled itself does not stay at its next `await`."""
     return task is None or bool(task._must_cancel)
@@ -307,11 +312,17 @@ _ASSUMED = {
     "gather": "gather() to read its tasks' errors in _done_callback",
     "generator": "the loop to hear of asynchronous generators through _asyncgen_firstiter_hook",
 }
+_VITAL = ("queue", "handle", "task", "hidden")
+_IS_TESTED = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
 
 
 @cache
 def check() -> None:
-    """Runs a tiny program that shows each assumption at work, and raises if one fails. It needs no running loop."""
+    """Runs a tiny program that shows each assumption at work, and raises if one fails. No loop may be running.
+
+    On a Python that the SDK is tested on, only a library that patches asyncio can break one. Most workflows do not
+    need the part that it has patched, so unless that is vital, this only logs a warning.
+    """
     seen: dict[str | None, object] = {}
 
     def see(assumption: str | None, holds: object = True) -> None:
@@ -365,11 +376,20 @@ def check() -> None:
             await asyncio.gather(fail(), fail())
         [_ async for _ in generator()]
 
+    was_collecting = gc.isenabled()
+    gc.disable()  # or a finalizer could start a task on the probe's loop
     try:
         with contextlib.closing(Probe()) as loop:
             loop.set_exception_handler(lambda *_: None)  # a broken program leaves tasks behind
             loop.run_until_complete(program())
     except (AttributeError, KeyError, TypeError) as error:
         raise _refusal(f"a private part of asyncio that has changed ({error!r})") from error
-    if broken := [text for assumption, text in _ASSUMED.items() if not seen.get(assumption)]:
-        raise _refusal(*broken)
+    finally:
+        if was_collecting:
+            gc.enable()
+    broken = {assumption: text for assumption, text in _ASSUMED.items() if not seen.get(assumption)}
+    if broken and (not _IS_TESTED or broken.keys() & _VITAL):
+        raise _refusal(*broken.values())
+    for text in broken.values():
+        message = "A library has patched asyncio. durable_execution needs %s, or code that uses it may replay wrongly."
+        logging.getLogger("durable_execution").warning(message, text)

@@ -1,7 +1,5 @@
 """Durations as users write them: a `timedelta` or a number of seconds."""
 
-from __future__ import annotations
-
 import math
 from datetime import timedelta
 

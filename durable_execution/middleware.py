@@ -3,8 +3,6 @@
 Most take the function below them to have finished when it returns, but a coroutine function has not yet begun.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import warnings

@@ -1,7 +1,5 @@
 """Does during Lambda's initialisation what the first invocation would otherwise wait for."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os
@@ -13,7 +11,7 @@ from .serialization.shapes import json_check
 
 
 def warm_up(workflow: object, *, connects: bool) -> None:
-    """Calls no service and opens no socket, so a snapshot of the process is safe to restore.
+    """Calls no service and leaves no socket open, so a snapshot of the process is safe to restore.
 
     Nothing here may fail the import of the handler. An invocation meets the same error, and reports it.
     """

@@ -55,7 +55,7 @@ def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> No
 
 
 def is_async(body: Any) -> bool:
-    if type(body) is FunctionType:  # nearly every body, and far quicker
+    if type(body) is FunctionType and not body.__dict__:  # nearly every body, and far quicker
         return bool(body.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(body) or inspect.iscoroutinefunction(type(body).__call__)
 

@@ -1,7 +1,5 @@
 """A child context: workflow code whose result is checkpointed as one, so that a replay can skip it."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections.abc import Callable
@@ -129,7 +127,7 @@ class ChildContext(StoredOperation):
     def _end_cancelled(self, error: BaseException) -> None:
         assert self.inside is not None
         self.hidden_failure = failed_cleanup(self.kernel, error, self.inside)
-        self.preempt()
+        self.queue_unrecorded()
 
     def _was_cancelled(self, error: BaseException, interrupted: bool) -> bool:
         if not self._token_fired:

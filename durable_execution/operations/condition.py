@@ -1,7 +1,5 @@
 """wait_for_condition: one step whose attempts are polls, each storing its state for the next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The outermost operation: the handler itself, from its input to the reply."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial

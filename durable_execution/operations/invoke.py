@@ -1,7 +1,5 @@
 """An invoke: the service calls another function and reports how it ended."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Coroutine
 from typing import Any

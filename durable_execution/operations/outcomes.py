@@ -1,7 +1,5 @@
 """Results and errors on their way into history and out of it."""
 
-from __future__ import annotations
-
 from typing import Any, cast
 
 from ..cancellation import is_cancellation, unfold

@@ -1,7 +1,5 @@
 """A saga: steps that undo a block's work if it fails or is cancelled."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Self, TypeVarTuple

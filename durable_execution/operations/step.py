@@ -1,7 +1,5 @@
 """A step: a body whose outcome is checkpointed, with retries."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context

@@ -1,7 +1,5 @@
 """An operation with a result of its own, which a payload store may keep outside history."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """A wait: a timer that the service keeps."""
 
-from __future__ import annotations
-
 from ..cancellation import TerminationReason
 from ..durations import whole_seconds
 from ..protocol.limits import DELAY_SECONDS

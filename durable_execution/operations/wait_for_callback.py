@@ -1,7 +1,5 @@
 """wait_for_callback: a context that creates a callback, submits its id in a step, and awaits the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Coroutine
 from typing import Any
 

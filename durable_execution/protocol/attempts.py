@@ -1,7 +1,5 @@
 """How long one attempt at a call may take."""
 
-from __future__ import annotations
-
 import contextvars
 import math
 import threading

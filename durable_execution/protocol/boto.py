@@ -1,7 +1,5 @@
 """The transport over a boto3 Lambda client."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from datetime import datetime

@@ -1,7 +1,5 @@
 """The transport that signs and sends calls itself, which spares a cold start the building of a client."""
 
-from __future__ import annotations
-
 import http.client
 import io
 import os

@@ -1,7 +1,5 @@
 """Turns whatever went wrong in a call into a `ServiceError`, alike for every transport."""
 
-from __future__ import annotations
-
 from botocore.exceptions import NoCredentialsError, NoRegionError
 
 from durable_execution.protocol.transport import ServiceError

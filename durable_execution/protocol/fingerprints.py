@@ -1,7 +1,5 @@
 """Digests of the plain data that a call is given. They go into ids, so how a value is spelled is a stored format."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 import zlib

@@ -4,8 +4,6 @@ botocore and urllib3 are imported as Lambda initialises, or elsewhere at the fir
 settings that need one.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -4,8 +4,6 @@ In format 1 an id is its *stem*, the digest of a path. In format 2 it is `STEM-2
 stem says which operation it is. The rest is what was known of the operation when it was first written.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from hashlib import blake2b

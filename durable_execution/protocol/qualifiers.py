@@ -1,7 +1,5 @@
 """The versions and aliases of a function."""
 
-from __future__ import annotations
-
 
 def is_alias(qualifier: str) -> bool:
     return not qualifier.isdigit() and not qualifier.startswith("$")

@@ -1,7 +1,5 @@
 """Operations as the service reports them, and updates as it takes them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from datetime import UTC, datetime, timedelta

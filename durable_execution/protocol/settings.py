@@ -1,7 +1,5 @@
 """The AWS settings that are simple enough to read without a botocore session."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Hashable

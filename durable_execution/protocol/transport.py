@@ -1,7 +1,5 @@
 """What the runtime needs from the service: two calls, and what to do when one fails."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 from typing import Any, Protocol
 

@@ -11,7 +11,7 @@ from ..cancellation import TerminationReason, is_cancellation, make_trigger
 from ..protocol.limits import REPLY_BYTES
 from ..protocol.transport import ServiceError
 from .aio import teardown
-from .aio.loop import WorkflowLoop
+from .aio.loop import WorkflowLoop, current_kernel
 from .core import Core
 from .diagnosis import busy_loop_error, is_the_runtimes, where
 from .failure_log import log_failed_execution
@@ -95,7 +95,7 @@ class Invocation:
         self._core = core = Core(checkpointer, self._log, has_grace=options.suspend_grace is not None)
         kernel = Kernel(core, options, self._lambda_context)
         kernel.hooks, kernel.bodies, kernel.make_link = self._host, self._bodies, partial(Link, kernel)
-        make_trigger.set(partial(make_source_trigger, kernel))
+        make_trigger.set(lambda linked: make_source_trigger(current_kernel(), linked))
         loop.attach(kernel, self._package)
         self._suspender = Suspender(loop)
 

@@ -1,7 +1,5 @@
 """Joins tokens into one, and records the cancels that a replay would not repeat."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from contextvars import copy_context
@@ -114,7 +112,7 @@ class CancelNote(Operation):
         self._fires.token.fire_as_workflow_code(json.loads(self.final_record().result)["reason"], self._variables)
 
 
-def make_source_trigger(kernel: Kernel, linked: Sequence[CancellationToken]) -> Trigger:
-    if current_scope() is None:
+def make_source_trigger(kernel: Kernel | None, linked: Sequence[CancellationToken]) -> Trigger:
+    if kernel is None:  # the caller is not workflow code
         return Trigger(linked)
     return Link(kernel, kernel.scope("CancellationTokenSource()").take(SOURCE), linked)

@@ -1,7 +1,5 @@
 """The clock, the network and the warnings of the machine that an invocation runs on."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import selectors

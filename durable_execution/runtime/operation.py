@@ -103,7 +103,7 @@ class Operation(Deliverable):
 
     def deliver(self) -> None:
         """Its outcome has its turn."""
-        if self.caller.following:
+        if not self.caller.is_final:
             self._settle(DELIVERED)
 
     def on_left_open(self) -> None:
@@ -191,10 +191,10 @@ class Operation(Deliverable):
                 core.checkpointer.followed.pop(self.id, None)
                 core.pending.remove(self)
             core.scheduler.complete(self, end_ms, live=live)
-        elif not self.caller.following:
+        elif self.caller.is_final:
             self.on_left_open()
         elif self.caller is DOOMED:
-            self.preempt()
+            self.queue_unrecorded()
         elif self.record is not None and self.record.status == self.waits_at:
             if progress is not Progress.WITH_SERVICE:
                 self.progress = progress.to(Progress.WITH_SERVICE)
@@ -211,7 +211,7 @@ class Operation(Deliverable):
             return
         self.progress = self.progress.to(IDLE)
         # A token can signal before workflow code sees it. The operation then rests until that code does see it.
-        if self.caller.following and not self.token._signal.fired and self.check_writable():
+        if not self.caller.is_final and not self.token._signal.fired and self.check_writable():
             self.launch()
 
     def check_writable(self) -> bool:
@@ -240,16 +240,16 @@ class Operation(Deliverable):
             return
         self.caller = self.caller.to(DOOMED)
         if not self.has_body:
-            self.preempt()
+            self.queue_unrecorded()
         elif self.progress is WORKING:
             # The body may yet finish. History must say whether it did before workflow code learns of anything else.
             self.core.holds.take(self)
         else:
             self.advance()
 
-    def preempt(self) -> None:
+    def queue_unrecorded(self) -> None:
         """Has the operation settled ahead of all recorded outcomes: as cancelled, unless its outcome is derived."""
-        self.core.scheduler.preempt(self, sort_key(self.position))
+        self.core.scheduler.queue_unrecorded(self, sort_key(self.position))
 
     def derive_outcome(self) -> None:
         """Ends a context that has no record."""
@@ -259,9 +259,9 @@ class Operation(Deliverable):
             note.followers += (self.derive_outcome,)
         else:
             self.progress = self.progress.to(DERIVED)
-            self.preempt()
+            self.queue_unrecorded()
 
-    def take_early_turn(self) -> None:
+    def settle_without_record(self) -> None:
         if self.progress is DERIVED:
             self.deliver()
         else:
@@ -272,7 +272,7 @@ class Operation(Deliverable):
         """Workflow code has stopped waiting. A replay will do so again, so nothing is written."""
         if self._attempt is not None and self.core.termination.phase is RUNNING:
             self._attempt.cancel("task cancelled")
-        if self.caller.following and self.core.termination.phase is RUNNING:
+        if not self.caller.is_final and self.core.termination.phase is RUNNING:
             self._settle(CANCELLED)
             self.advance()
 

@@ -21,12 +21,14 @@ class Stage(Enum):
     """Each member is set to the names of those that may follow it, so the class reads as a table of transitions."""
 
     following: tuple[str, ...]
+    is_final: bool
     to: Callable[["Stage"], Any]
     """Use as `self.stage = self.stage.to(NEXT)`. A move that the table lacks is a bug in the SDK, and raises."""
 
     def __new__(cls, *following: str) -> Self:
         stage = object.__new__(cls)
         stage._value_, stage.following, stage.to = len(cls.__members__), following, _Moves(stage).__getitem__
+        stage.is_final = not following
         return stage
 
     __hash__ = object.__hash__

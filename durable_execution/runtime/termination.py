@@ -36,7 +36,10 @@ class InvocationRetry(Exception):  # stored errors name it by its module, so it 
 
 
 class TerminationManager:
-    """Ends the invocation, once. It fixes the reply first, and only then tells those who stop what is running."""
+    """Ends the invocation. It fixes the reply first, and only then tells those who stop what is running.
+
+    The first reason stands. Only a failed write or transfer can still replace the reply.
+    """
 
     def __init__(self, loop: QueueLoop) -> None:
         self.phase = RUNNING
@@ -88,15 +91,15 @@ class TerminationManager:
     def store_result(self) -> None:
         self.phase, self.reply = self.phase.to(Phase.STORING_RESULT), {"Status": "SUCCEEDED", "Result": ""}
 
-    # What follows can also happen while the invocation is ending, and then it replaces the reply.
-
     def abort(self, error: BaseException) -> None:
+        """Like `crash`, but it replaces a reply that was fixed already. Work that finished is still stored."""
         self.resolve(TerminationReason.CHECKPOINT_FAILED, error)
         self.reply = error
 
     def cut_off(
         self, reply: Reply | BaseException, reason: TerminationReason = TerminationReason.CHECKPOINT_FAILED
     ) -> None:
+        """Replaces the reply too, and nothing more is stored."""
         self.resolve(reason, reply, Phase.CUT_OFF)
         self.phase, self.reply = self.phase.to(Phase.CUT_OFF), reply
 

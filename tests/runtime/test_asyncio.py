@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import contextvars
+import inspect
 import random
+import sys
 
 import pytest
 
-from durable_execution import Retry, durable_execution
+from durable_execution import CancellationTokenSource, Retry, durable_execution
 from durable_execution.testing import LocalRunner
 from tests.runtime.support import decision, decline, echo, records, replaying_runner, run, service, took
 
@@ -347,3 +349,31 @@ async def test_completions_in_order_need_no_extra_record(latency):
     execution = await run(workflow, latency=latency)
 
     assert sorted(each.subtype for each in execution.operations) == ["Step"] * 8 + ["Wait"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="inspect.markcoroutinefunction is new in 3.12")
+async def test_a_body_that_is_marked_as_a_coroutine_function_runs_on_the_loop():
+    @inspect.markcoroutinefunction
+    def marked(*args):
+        return asyncio.ensure_future(echo(*args))
+
+    async def workflow(event, ctx):
+        return await ctx.step(marked, "on the loop", retry=Retry.NEVER)
+
+    assert (await run(workflow)).result == "on the loop"
+
+
+async def test_a_source_can_be_made_under_context_variables_saved_in_an_earlier_invocation():
+    saved = []
+
+    async def cancel_a_source():
+        source = CancellationTokenSource()
+        source.cancel("enough")
+        return source.token.reason
+
+    async def workflow(event, ctx):
+        saved.append(contextvars.copy_context())
+        await ctx.wait(60)
+        return await asyncio.create_task(cancel_a_source(), context=saved[0])
+
+    assert (await run(workflow)).result == "enough"

@@ -46,7 +46,8 @@ BREAKS = {
 }
 
 
-def run_after(change):
+def run_after(change, is_tested=False):
+    change += f"\nfrom durable_execution import cpython\ncpython._IS_TESTED = {is_tested}"
     script = f"import asyncio, inspect, re, sys, textwrap\n{EDIT}\n{change}\n{RUN}"
     return subprocess.run([sys.executable, "-c", script], env=OFFLINE, capture_output=True, text=True, timeout=60)
 
@@ -63,6 +64,26 @@ def test_a_broken_assumption_is_named_before_any_workflow_code_runs(named):
     assert ran.stdout == ""
     assert last_line.startswith("RuntimeError: durable_execution cannot run on this Python (cpython 3.")
     assert named in last_line
+
+
+def test_a_librarys_patch_stops_a_tested_python_only_if_every_workflow_needs_that_part():
+    warned, refused = (run_after(BREAKS[named], is_tested=True) for named in ("wrap_future()", "all_tasks()"))
+
+    assert warned.stdout == "the workflow ran\n"
+    assert "A library has patched asyncio. durable_execution needs wrap_future()" in warned.stderr
+    assert (refused.stdout, refused.returncode) == ("", 1)
+
+
+def test_a_monitor_that_wraps_the_loops_callbacks_sees_workflow_code():
+    monitor = (
+        "import durable_execution; run = asyncio.Handle._run\n"
+        "def watch(handle):\n"
+        "    print(type(getattr(handle._callback, '__self__', None)).__name__, file=sys.stderr)\n"
+        "    run(handle)\n"
+        "asyncio.Handle._run = watch"
+    )
+
+    assert "WorkflowTask" in run_after(monitor).stderr.split()
 
 
 def test_an_interrupt_that_the_interpreter_does_not_take_is_an_error():

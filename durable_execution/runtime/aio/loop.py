@@ -1,7 +1,5 @@
 """asyncio's API, as it behaves when workflow code calls it."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import sys
@@ -29,7 +27,7 @@ class WorkflowLoop(QueueLoop):
     All other code gets plain asyncio. So does a finalizer, which may run at another point on each replay.
     """
 
-    running_mark: Callable[[], Scope | None]
+    running_scope: Callable[[], Scope | None]
     _factory: Callable[..., asyncio.Future[Any]] | None = None
 
     def attach(self, kernel: Kernel, package: str) -> None:
@@ -77,7 +75,7 @@ class WorkflowLoop(QueueLoop):
             return inherited
         if not is_new or task is asyncio.current_task(self):  # it is an eager one, and has begun already
             return inherited and inherited.adopt(task)
-        creator = self.running_mark()
+        creator = self.running_scope()
         scope = None if creator is None or find_caller()[1] else creator.acting().adopt(task)
         if (scope is None) != (inherited is None):
             with contextlib.suppress(RuntimeError):  # the task was given a context that is running
@@ -89,7 +87,7 @@ class WorkflowLoop(QueueLoop):
     def call_soon_threadsafe(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
-        scope = self.running_mark()
+        scope = self.running_scope()
         if scope is not None and not find_caller()[1]:
             if context is None:
                 context = scope.acting().aside(getattr(callback, "__name__", "")).variables()
@@ -99,14 +97,14 @@ class WorkflowLoop(QueueLoop):
         return super().call_soon_threadsafe(callback, *args, context=context)
 
     def time(self) -> float:
-        if self.workflow_thread is not None and (scope := self.running_mark()) is not None:
+        if self.workflow_thread is not None and (scope := self.running_scope()) is not None:
             return workflow_time(scope)
         return self._clock()
 
     def call_at(  # type: ignore[override]
         self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
-        if (scope := self.running_mark()) is None:
+        if (scope := self.running_scope()) is None:
             return super().call_at(when, callback, *args, context=context)
         caller, is_finalizer = find_caller()
         if is_finalizer and scope.core.state.id_format > 1:
@@ -115,7 +113,7 @@ class WorkflowLoop(QueueLoop):
         return self.timers.set(TimerHandle(when, callback, args, self, context), caller)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
-        if (scope := self.running_mark()) is not None:
+        if (scope := self.running_scope()) is not None:
             caller, is_finalizer = find_caller()
             if not is_finalizer or scope.core.state.id_format == 1:  # there, a task from `__del__` takes a position
                 maker = cpython.task_maker(frame_at(1))
@@ -126,11 +124,11 @@ class WorkflowLoop(QueueLoop):
 
     def set_task_factory(self, factory: Any) -> None:
         super().set_task_factory(factory)
-        if self.running_mark() is not None:  # one that a body sets is not for workflow code, as a replay may skip it
+        if self.running_scope() is not None:  # one that a body sets is not for workflow code, as a replay may skip it
             self._factory = factory
 
     def create_future(self) -> asyncio.Future[Any]:
-        if self.workflow_thread is not None and (scope := self.running_mark()) is not None:
+        if self.workflow_thread is not None and (scope := self.running_scope()) is not None:
             scope.acting()  # an eager task is about to wait for the first time, and has no position yet
             frame = frame_at(1)
             if cpython.is_wrapping_a_thread(frame):
@@ -149,16 +147,16 @@ class WorkflowLoop(QueueLoop):
         # Every new future asks this, and it is the only sign that anyio gives before it hands a job to a thread.
         if self.workflow_thread is not None and "anyio" in sys.modules:
             frame = frame_at(1)
-            if cpython.is_anyio_starting_a_thread(frame) and self.running_mark() is not None:
+            if cpython.is_anyio_starting_a_thread(frame) and self.running_scope() is not None:
                 self.anyio_threads.append(frame)
         return self.debugging
 
     def takes_generator(self, generator: Any) -> bool:
-        self.generators.begin(generator, scope := self.running_mark())
+        self.generators.begin(generator, scope := self.running_scope())
         return scope is not None
 
     def closes_generator(self, generator: Any, by_asyncio: Callable[[Any], None]) -> None:
-        if not self.generators.drop(generator, self.running_mark(), in_workflow=self.workflow_thread == get_ident()):
+        if not self.generators.drop(generator, self.running_scope(), in_workflow=self.workflow_thread == get_ident()):
             self.outside_copy().run(by_asyncio, generator)
 
 

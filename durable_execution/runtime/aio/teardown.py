@@ -7,7 +7,7 @@ from threading import get_ident
 from typing import Any
 
 from ... import cpython
-from ..loop.queues import MARK
+from ..loop.queues import SCOPE
 from .loop import WorkflowLoop
 
 _ROUNDS = 100
@@ -66,7 +66,7 @@ def close_stubborn_tasks(loop: WorkflowLoop) -> list[asyncio.Task[Any]]:
 
 def _close(loop: WorkflowLoop, task: Any) -> bool:
     """Runs the task's code as the loop would, so that each await in it gives control back."""
-    MARK.set(loop.mark_of(task))
+    SCOPE.set(loop.scope_of(task))
     loop.workflow_thread = get_ident()
     try:
         with cpython.running_by_hand(loop, task):

@@ -15,20 +15,20 @@ from types import FrameType
 from typing import Any
 
 from ... import cpython
-from ...cpython import run_handle, running_loop
+from ...cpython import running_loop
 from .cancel_scopes import CancelScopes, Delivery
 
 SPIN_LIMIT = 1_000_000
 """How many callbacks workflow code may run with no event from history before it counts as a busy loop."""
 
-MARK: ContextVar[Any] = ContextVar("durable_scope", default=None)
+SCOPE: ContextVar[Any] = ContextVar("durable_scope", default=None)
 """Workflow code has its `Scope` in this variable, and all other code has None."""
 
 
-def current_mark() -> Any:
+def current_scope() -> Any:
     """Threads and I/O callbacks can inherit the variable, so it counts only while the loop runs workflow code."""
-    mark = MARK.get()
-    return mark if mark is not None and mark.loop.workflow_thread == get_ident() else None
+    scope = SCOPE.get()
+    return scope if scope is not None and scope.loop.workflow_thread == get_ident() else None
 
 
 class OwnTask(asyncio.Task[None]):
@@ -67,7 +67,7 @@ class QueueLoop(cpython.Loop):
         self.other_tasks: set[asyncio.Task[Any]] = set()
         """The tasks of bodies, and those that bodies and finalizers started."""
         self.foreign_tasks: dict[asyncio.Task[Any], Any] = {}
-        """The running tasks that workflow code made with `asyncio.Task(...)` or a task factory, with their marks."""
+        """The running tasks that workflow code made with `asyncio.Task(...)` or a task factory, with their scopes."""
         self.may_have_foreign_tasks = False
         self.anyio_threads: list[FrameType] = []
         """The calls through which workflow code has just asked anyio for a thread."""
@@ -108,9 +108,9 @@ class QueueLoop(cpython.Loop):
         return self._outside.copy()
 
     def outside_copy(self, context: Context | None = None) -> Context:
-        """The caller's context variables, without the mark of workflow code."""
+        """The caller's context variables, without the scope that makes it workflow code."""
         copy = copy_context() if context is None else context.copy()
-        copy.run(MARK.set, None)
+        copy.run(SCOPE.set, None)
         return copy
 
     def _guarded(self, callback: Callable[[], object]) -> None:
@@ -138,6 +138,7 @@ class QueueLoop(cpython.Loop):
 
     def _run_workflow(self) -> None:
         queue, scopes, watcher = self._workflow, self.cancel_scopes, self._on_workflow
+        run_handle = cpython.handle_runner()
         if scopes.resting:
             scopes.on_event()
         self.workflow_thread = get_ident()
@@ -176,17 +177,17 @@ class QueueLoop(cpython.Loop):
         else:
             self.workflow_thread = self._before_collection
 
-    def running_mark(self) -> Any:
-        return MARK.get() if self.workflow_thread == get_ident() else None
+    def running_scope(self) -> Any:
+        return SCOPE.get() if self.workflow_thread == get_ident() else None
 
-    def mark_of(self, task: asyncio.Task[Any]) -> Any:
+    def scope_of(self, task: asyncio.Task[Any]) -> Any:
         return getattr(task, "workflow_scope", None) or self.foreign_tasks.get(task)
 
     def workflow_tasks(self) -> list[asyncio.Task[Any]]:
-        return [task for task in asyncio.all_tasks(self) if self.mark_of(task) is not None]
+        return [task for task in asyncio.all_tasks(self) if self.scope_of(task) is not None]
 
     def workflow_has_sockets(self) -> bool:
-        return any(context.get(MARK) is not None for context in self.socket_watchers())
+        return any(context.get(SCOPE) is not None for context in self.socket_watchers())
 
     # Parts of asyncio's API, extended to keep count of the work that is not workflow code.
 
@@ -204,7 +205,7 @@ class QueueLoop(cpython.Loop):
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         job = super().run_in_executor(executor, func, *args)
-        if self.running_mark() is None:  # `WorkflowThreads` counts the others
+        if self.running_scope() is None:  # `WorkflowThreads` counts the others
             self.thread_jobs += 1
             job.add_done_callback(self._job_done, context=self._outside)
         return job

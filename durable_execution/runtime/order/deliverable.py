@@ -40,7 +40,7 @@ class Progress(Stage):
     WITH_SERVICE = ("QUEUED", "RECORDED")
     """Only the service can move it on: by a timer, an answer or an invoke's result."""
     RECORDED = ("IDLE",)
-    """History has the outcome, which awaits its turn or has had it. A callback then starts again, for its answer."""
+    """History has the outcome, which awaits its turn or has had it. A callback is here twice: created, and answered."""
     DERIVED = ()
     """It has an outcome that needs no record, because every replay arrives at the same one."""
 
@@ -60,7 +60,7 @@ class Deliverable(Entry):
     stem: str
     """The part of its id that is the same on every run."""
     sequence: int
-    """Its place among all that this invocation has made."""
+    """When this invocation made it, counted among its operations and tasks."""
     turn: int
     """Its place among completions with the same time and rank. History keeps this in the id."""
     caller: Caller
@@ -76,7 +76,7 @@ class Deliverable(Entry):
 
     @property
     def settled(self) -> bool:
-        return not self.caller.following
+        return self.caller.is_final
 
     @property
     def cancelled(self) -> bool:
@@ -101,6 +101,6 @@ class Deliverable(Entry):
         """Gives workflow code the recorded outcome."""
         raise NotImplementedError
 
-    def take_early_turn(self) -> None:
+    def settle_without_record(self) -> None:
         """Gives workflow code an outcome that has no record."""
         raise NotImplementedError

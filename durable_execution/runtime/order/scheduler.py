@@ -42,7 +42,7 @@ class Scheduler:
         self._new_work: deque[Callable[[], None]] = deque()
         self._refusals = self._refused_at = self._delivered_then = 0
 
-    def preempt(self, operation: Deliverable, position: list[tuple[int, Any]]) -> None:
+    def queue_unrecorded(self, operation: Deliverable, position: list[tuple[int, Any]]) -> None:
         """Queues an outcome that has no record. Having no time either, such outcomes go in the order of position."""
         heapq.heappush(self._unrecorded, (position, operation.sequence, operation))
 
@@ -70,7 +70,7 @@ class Scheduler:
         if self._unrecorded:
             operation = heapq.heappop(self._unrecorded)[2]
             if not operation.settled:
-                operation.take_early_turn()
+                operation.settle_without_record()
                 self._count_refusal(operation)
         elif self._after_cancellations:
             self._after_cancellations.popleft()()

@@ -25,7 +25,7 @@ class ContextStage(Stage):
     DOOMED = ("INTERRUPTED", "UNWINDING")
     """Its token has fired. The errors of its operations get the first chance to unwind the body."""
     INTERRUPTED = ("INTERRUPTED", "UNWINDING")
-    """The body's task has been cancelled."""
+    """The body's task has been cancelled, because the token fired or because its caller's task was cancelled."""
     UNWINDING = ("ENDED",)
     """The body has returned or raised. The tasks that it left running are being stopped."""
     ENDED = ()
@@ -64,7 +64,7 @@ class Context(Folder):
         return self._now_ms
 
     def engage(self) -> None:
-        """Says that an operation is awaited, or a shield is open. Until that ends, `cancel` leaves the task alone."""
+        """Counts an awaited operation or an open shield. A fired token cancels the body's task only at zero."""
         self._engaged += 1
 
     def disengage(self) -> None:

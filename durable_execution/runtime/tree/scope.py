@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Final
 
 from ...protocol.ids import digest
-from ..loop.queues import MARK, current_mark
+from ..loop import queues
 from ..loop.tasks import WorkflowTask
 from ..termination import RUNNING
 from .block import Block
@@ -29,8 +29,8 @@ KEY: Final = 6
 
 _LONGEST_PATH = 100
 
-SCOPE: contextvars.ContextVar[Scope | None] = MARK
-current_scope: Callable[[], Scope | None] = current_mark
+SCOPE: contextvars.ContextVar[Scope | None] = queues.SCOPE
+current_scope: Callable[[], Scope | None] = queues.current_scope
 """The scope of the running workflow task. It gives None in a body, a thread or a finalizer."""
 
 

@@ -6,7 +6,7 @@ import asyncio
 import contextvars
 
 from ...cancellation import CancellationToken, Flag
-from ..loop.queues import QueueLoop, current_mark
+from ..loop.queues import QueueLoop, current_scope
 from ..order.deliverable import Deliverable
 
 REASON_CHARACTERS = 1024
@@ -33,7 +33,7 @@ class WorkflowToken(CancellationToken):
             parent.seen.listen(self.seen.fire)
 
     def _view(self) -> Flag:
-        return self._signal if current_mark() is None else self.seen
+        return self._signal if current_scope() is None else self.seen
 
     def derive(self) -> WorkflowToken:
         """A token that fires with this one, and can also be fired alone. Call its `unlink` when it has served."""

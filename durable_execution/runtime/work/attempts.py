@@ -13,7 +13,7 @@ from ...cancellation import CancellationToken, involves_cancellation, is_cancell
 from ...cpython import running_loop
 from ...errors import StepError, StepTimeoutError
 from ..core import Core
-from ..loop.queues import MARK
+from ..loop.queues import SCOPE
 from ..order.deliverable import Deliverable
 from ..stages import Stage
 from .threads import BodyThread
@@ -129,7 +129,7 @@ class Attempt:
 
     @property
     def is_over(self) -> bool:
-        return not self.stage.following
+        return self.stage.is_final
 
     def start(
         self, leading: tuple[Any, ...], variables: Context, conclude: Callable[[Ending], None], then: Callable[[], None]
@@ -144,7 +144,7 @@ class Attempt:
         self._operations_token._signal.listen(self.cancel)
 
     def _enter(self) -> None:
-        MARK.set(None)
+        SCOPE.set(None)
         BODY.set(self)
 
     def cancel(self, reason: str | None) -> None:

@@ -14,6 +14,7 @@ from ..protocol.limits import EXECUTION_OPERATIONS
 from ..retry import Retry, RetryPolicy
 from ..serialization import UNDECLARED, Codec, Serializer, result_type_of, stored_codec
 from ..serialization.offloading import OffloadingCodec, PayloadStore
+from ..serialization.signatures import TYPE_CACHE
 
 if TYPE_CHECKING:
     from ..plugins import Plugin
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _DEFAULT_RETRY = Retry()
+_UNMARKED = {TYPE_CACHE}
 _UNUSUAL = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -55,7 +57,7 @@ def check_body(body: Any, leading: tuple[str, ...], extra: int, call: str) -> No
 
 
 def is_async(body: Any) -> bool:
-    if type(body) is FunctionType and not body.__dict__:  # nearly every body, and far quicker
+    if type(body) is FunctionType and body.__dict__.keys() <= _UNMARKED:  # nearly every body, and far quicker
         return bool(body.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(body) or inspect.iscoroutinefunction(type(body).__call__)
 

@@ -1,7 +1,5 @@
 """Finds declared types that no stored value could have, so that a body need not run in vain."""
 
-from __future__ import annotations
-
 from collections import abc
 from dataclasses import MISSING, fields
 from enum import Enum

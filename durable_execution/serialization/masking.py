@@ -1,7 +1,5 @@
 """Finds a secret that pydantic has written as its mask."""
 
-from __future__ import annotations
-
 import sys
 from collections import deque
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What it takes to turn a value that was read from plain JSON into the very value that was written."""
 
-from __future__ import annotations
-
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 

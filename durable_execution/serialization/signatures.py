@@ -25,7 +25,7 @@ UNDECLARED: Final = _Undeclared.UNDECLARED
 """No type was declared. `None` cannot mean that, as it is a type."""
 
 # Kept on the function, so that it goes when a closure does, even if the type refers back to the closure.
-_CACHE = "__durable_types__"
+TYPE_CACHE = "__durable_types__"
 _MAX_WRAPPERS = 64
 _CO_VARARGS = 0x04
 
@@ -40,7 +40,7 @@ def declared_type(function: Any, which: Literal["return"] | int) -> Any:
             which += bound
     if function.__name__ == "<lambda>":
         return UNDECLARED
-    cache = function.__dict__.setdefault(_CACHE, {})
+    cache = function.__dict__.setdefault(TYPE_CACHE, {})
     if which not in cache:
         try:
             cache[which] = _resolve(function, which)

@@ -32,7 +32,7 @@ class ContextStage(Stage):
     """No operation can be awaited in it any more."""
 
 
-_DOOMED = ContextStage.DOOMED
+_OPEN, _DOOMED, _INTERRUPTED, _UNWINDING, _ENDED = ContextStage  # these are quicker to read than the members
 
 
 class _Withdrawable(Protocol):
@@ -45,7 +45,7 @@ class Context(Folder):
     def __init__(self, core: Core, path: str, owner: Entry | None, parent: Context | None) -> None:
         super().__init__(core.checkpointer, owner, parent)
         self.core, self.path = core, path
-        self.stage = ContextStage.OPEN
+        self.stage = _OPEN
         self.task: asyncio.Task[Any] | None = None
         self.block = Block(core)
         self.operations: dict[_Withdrawable, None] = {}
@@ -75,13 +75,13 @@ class Context(Folder):
     def cancel(self, _reason: str | None = None) -> None:
         """Call when the token fires. If the errors of its operations do not unwind the body, its task is cancelled."""
         self._cancelled_tasks = [*self._cancelled_tasks, *self.block.tasks]
-        if self.stage is ContextStage.OPEN:
-            self.stage = self.stage.to(ContextStage.DOOMED)
+        if self.stage is _OPEN:
+            self.stage = self.stage.to(_DOOMED)
             self.core.scheduler.after_cancellations(self._interrupt_if_blocked)
 
     def interrupt(self) -> bool:
         """Cancels the body's task as soon as no shield is open. Returns False if the body has ended."""
-        if self.stage in (ContextStage.UNWINDING, ContextStage.ENDED):
+        if self.stage in (_UNWINDING, _ENDED):
             return False
         self._cancelled_tasks = [*self._cancelled_tasks, *self.block.tasks]
         self.block.when_unshielded(self._cancel_task)
@@ -93,11 +93,11 @@ class Context(Folder):
 
     def _cancel_task(self) -> None:
         if self.task is not None and self.task.cancel():
-            self.stage = self.stage.to(ContextStage.INTERRUPTED)
+            self.stage = self.stage.to(_INTERRUPTED)
 
     def on_body_end(self, then: BodyEnd, task: asyncio.Task[Any]) -> None:
-        was_interrupted = self.stage is ContextStage.INTERRUPTED
-        self.stage = self.stage.to(ContextStage.UNWINDING)
+        was_interrupted = self.stage is _INTERRUPTED
+        self.stage = self.stage.to(_UNWINDING)
         if self.parent is not None:  # the order of deliveries keeps every context in memory, so each keeps little
             self.task = None
         termination = self.core.termination
@@ -112,7 +112,7 @@ class Context(Folder):
         """
 
         def ended() -> None:
-            self.stage = self.stage.to(ContextStage.ENDED)
+            self.stage = self.stage.to(_ENDED)
             for operation in list(self.operations):
                 operation.withdraw()
             then()

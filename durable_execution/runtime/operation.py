@@ -201,7 +201,7 @@ class Operation(Deliverable):
                 if (expiry_ms := self.expiry_ms()) is not None:
                     core.scheduler.overdue.watch(self, expiry_ms)
             (core.pending.add if self.has_waiters() else core.pending.remove)(self)
-        elif progress is not QUEUED:
+        elif progress is not QUEUED and self.inside is None:  # a context whose body runs has nothing more to launch
             core.pending.remove(self)
             self.progress = progress.to(QUEUED)
             core.scheduler.when_live(self._launch)
@@ -328,11 +328,11 @@ class Operation(Deliverable):
         if core.claims.suspects_a_swap:
             attempt.if_finished.append(partial(core.claims.excuse_changes, body.args, fingerprint(None, body.args)))
         self.begin_work()
-        attempt.start(leading, variables, partial(self._on_attempt_end, then), self.end_work)
+        attempt.start(leading, variables, then, self._end_attempt)
 
-    def _on_attempt_end(self, then: Callable[[Ending], None], ending: Ending) -> None:
+    def _end_attempt(self) -> None:
         self._attempt = None
-        then(ending)
+        self.end_work()
 
     def open_context(self, body: Coroutine[Any, Any, Any], then: BodyEnd) -> None:
         """Runs workflow code in a new context, `inside`, whose operations inherit this one's token."""

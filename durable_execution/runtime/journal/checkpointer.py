@@ -41,7 +41,7 @@ class _Write:
 
     def __init__(self, updates: Updates, stored: Callable[[], None] | None = None, operation: object = None) -> None:
         self.updates, self.stored, self.operation = updates, stored, operation
-        self.size = sum(map(size_bound, updates))
+        self.size = size_bound(updates[0]) if len(updates) == 1 else sum(map(size_bound, updates))
 
 
 class Checkpointer:

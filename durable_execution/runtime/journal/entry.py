@@ -55,6 +55,8 @@ class Entry:
 class Folder:
     """A context, as far as history is concerned: the place that records are filed under."""
 
+    __slots__ = ("checkpointer", "owner", "parent", "sealed")
+
     def __init__(self, checkpointer: Checkpointer, owner: Entry | None, parent: Folder | None) -> None:
         self.checkpointer = checkpointer
         self.owner = owner

@@ -42,8 +42,12 @@ class _Withdrawable(Protocol):
 class Context(Folder):
     """Owns the tasks and operations that its body starts. Only the body's result may outlive it."""
 
+    __slots__ = ("_cancelled_tasks", "_engaged", "_now_ms", "block", "cancels", "core", "keys", "operations", "path",
+                 "stage", "task", "then")  # fmt: skip
+    then: BodyEnd
+
     def __init__(self, core: Core, path: str, owner: Entry | None, parent: Context | None) -> None:
-        super().__init__(core.checkpointer, owner, parent)
+        Folder.__init__(self, core.checkpointer, owner, parent)
         self.core, self.path = core, path
         self.stage = _OPEN
         self.task: asyncio.Task[Any] | None = None
@@ -95,12 +99,13 @@ class Context(Folder):
         if self.task is not None and self.task.cancel():
             self.stage = self.stage.to(_INTERRUPTED)
 
-    def on_body_end(self, then: BodyEnd, task: asyncio.Task[Any]) -> None:
+    def on_body_end(self, task: asyncio.Task[Any]) -> None:
         was_interrupted = self.stage is _INTERRUPTED
         self.stage = self.stage.to(_UNWINDING)
         if self.parent is not None:  # the order of deliveries keeps every context in memory, so each keeps little
             self.task = None
-        termination = self.core.termination
+        termination, then = self.core.termination, self.then
+        del self.then
         value, error = outcome_of(task)
         if termination.phase is RUNNING and (error is None or not termination.is_fatal(error)):
             then(value, error, was_interrupted)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any, Final
 
 from ...protocol.ids import digest
@@ -36,6 +35,9 @@ current_scope: Callable[[], Scope | None] = queues.current_scope
 
 class Scope:
     """One workflow task's place: its context, its path in that context, and the count of what it has made so far."""
+
+    __slots__ = ("_counts", "_labelled", "_top", "blocks", "calls_since_stop", "context", "core", "fixed", "loop",
+                 "origin", "path", "token")  # fmt: skip
 
     def __init__(self, context: Context, path: str, token: WorkflowToken, origin: Position | None) -> None:
         self.context, self.path = context, path
@@ -108,7 +110,8 @@ class Scope:
         """Starts the first task of the context. `then` is not called if the invocation ends first."""
         context, variables = self.context, self.variables()
         context.task = WorkflowTask(body, self, "", context=variables)
-        context.task.add_done_callback(partial(context.on_body_end, then), context=variables)
+        context.then = then
+        context.task.add_done_callback(context.on_body_end, context=variables)
 
     def start_task(self, coroutine: Coroutine[Any, Any, Any], package: str = "", **options: Any) -> WorkflowTask:
         options["context"] = variables = self.variables(options.get("context"))

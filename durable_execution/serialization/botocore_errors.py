@@ -1,7 +1,5 @@
 """Finds the classes behind `client.exceptions.NoSuchKey`, which botocore makes on first use, for each session."""
 
-from __future__ import annotations
-
 import gc
 import sys
 import weakref

@@ -1,7 +1,5 @@
 """Names classes, and finds them again among those already loaded. Nothing here imports or runs user code."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from collections.abc import Iterable, Iterator

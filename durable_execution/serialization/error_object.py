@@ -1,7 +1,5 @@
 """Exceptions as the service's ErrorObject."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Lays an error's record out as a StackTrace that shows what led to it, in the order in which Python prints that."""
 
-from __future__ import annotations
-
 from typing import Any
 
 _CAUSE = "The above exception was the direct cause of the following exception:"

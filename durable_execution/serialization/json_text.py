@@ -1,7 +1,5 @@
 """Compact JSON that is always valid and always encodable as UTF-8."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any, NoReturn

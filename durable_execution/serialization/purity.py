@@ -1,7 +1,5 @@
 """Tells functions that depend on their arguments alone from those that might read the world."""
 
-from __future__ import annotations
-
 import builtins
 import dis
 import re

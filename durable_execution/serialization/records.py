@@ -1,7 +1,5 @@
 """Takes dataclasses and pydantic models apart, and puts them together without their `__init__` or validators."""
 
-from __future__ import annotations
-
 import sys
 from functools import cached_property, partial
 from typing import Any

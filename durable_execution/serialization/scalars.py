@@ -1,7 +1,5 @@
 """The stored forms of the standard library's scalar types, whose modules load only when one is read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -7,6 +7,7 @@ import graphlib
 import re
 import subprocess
 import sys
+from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -28,10 +29,15 @@ ROWS = [
 DEPTH = {part: depth for depth, row in enumerate(ROWS) for part in row}
 
 
+@cache
+def tree_of(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
 def imported_names(path):
     """Including imports inside functions and those for type checkers only."""
     package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in ast.walk(tree_of(path)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -102,7 +108,7 @@ def test_code_outside_the_runtime_imports_only_the_kernel_interface():
 
 
 def attributes_in(path):
-    return [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.Attribute)]
+    return [node for node in ast.walk(tree_of(path)) if isinstance(node, ast.Attribute)]
 
 
 def test_code_outside_the_runtime_does_not_reach_through_the_kernel():
@@ -156,7 +162,7 @@ def test_the_package_is_marked_as_typed():
 
 def test_the_architecture_page_names_only_files_and_methods_that_exist():
     page = (PACKAGE.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
-    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")]
+    trees = [tree_of(path) for path in PACKAGE.rglob("*.py")]
     classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
     methods = {f"{each.name}.{getattr(part, 'name', '')}" for each in classes for part in each.body}
     files, named = re.findall(r"`([\w./]+\.py)`", page), set(re.findall(r"`([A-Z]\w+\.\w+)`", page))

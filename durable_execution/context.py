@@ -37,6 +37,7 @@ from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
 from .protocol.fingerprints import fingerprint, map_fingerprint, parallel_fingerprint
 from .protocol.ids import NO_FINGERPRINT, Fingerprint
+from .protocol.kinds import MAP, PARALLEL
 from .protocol.limits import DELAY_SECONDS
 from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
@@ -450,7 +451,7 @@ class DurableContext:
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         given = [arg for _, _, args in calls for arg in args]
         batch = Batch(
-            self._call(call, name, token, key, parallel_fingerprint(calls), given), "Parallel", jobs, rules, whole
+            self._call(call, name, token, key, parallel_fingerprint(calls), given), PARALLEL, jobs, rules, whole
         )
         return self._kernel.hand_out(call, batch.result())
 
@@ -507,7 +508,7 @@ class DurableContext:
             jobs.append(Job(label, _with_context(body, (item,)), codec))
         rules, whole = Rules(max_concurrency, completion, flat).check(len(jobs)), _whole_codec(serializer)
         given = map_fingerprint(items)
-        batch = Batch(self._call(call, name_for(name, body), token, key, given), "Map", jobs, rules, whole)
+        batch = Batch(self._call(call, name_for(name, body), token, key, given), MAP, jobs, rules, whole)
         return self._kernel.hand_out(call, batch.result())
 
     def saga(self) -> Saga:

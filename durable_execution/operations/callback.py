@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from ..cancellation import TerminationReason
 from ..durations import Duration, to_seconds, whole_seconds
 from ..errors import CallbackError, CallbackHeartbeatError, CallbackRejectedError, CallbackTimeoutError
+from ..protocol.kinds import CALLBACK
 from ..protocol.limits import CALLBACK_TIMEOUT_SECONDS
 from ..protocol.records import FAILED, SUCCEEDED, TIMED_OUT, Record
 from ..runtime import SERVICE, Call, Operation
@@ -50,7 +51,7 @@ class CallbackOperation(Operation):
     _created = False
 
     def __init__(self, call: Call, timeouts: dict[str, int]) -> None:
-        super().__init__(call, "Callback")
+        super().__init__(call, CALLBACK)
         self.expires_for_sure = "HeartbeatTimeoutSeconds" not in timeouts  # history does not show heartbeats
         self._timeouts = timeouts
         self._waiters: dict[asyncio.Future[None], None] = {}

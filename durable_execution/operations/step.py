@@ -78,10 +78,6 @@ class Step(StoredOperation):
             raise rebuilt_error(self, record.error)
         return self.stored_value()
 
-    @property
-    def attempt_number(self) -> int:
-        return 1 if self.record is None else self.record.attempts + 1
-
     def launch(self) -> None:
         if self._at_most_once:
             self._launch_at_most_once()

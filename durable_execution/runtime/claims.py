@@ -5,7 +5,7 @@ from typing import Any
 
 from ..cpython import calling_place
 from ..errors import NonDeterminismError
-from ..protocol import ids
+from ..protocol import ids, kinds
 from ..protocol.fingerprints import fingerprint
 from ..protocol.ids import NO_FINGERPRINT, Fingerprint, digest
 from ..protocol.kinds import ARGUMENTS, BOOKKEEPING, CANCEL, TIMER, describe
@@ -15,8 +15,8 @@ from .journal.checkpointer import Checkpointer
 from .log import Log
 from .order.deliverable import Deliverable
 
-_OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, "MapIteration", "ParallelBranch")
-_BATCHES = {"Map": "items", "Parallel": "branches"}
+_OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, kinds.MAP_ITERATION, kinds.PARALLEL_BRANCH)
+_BATCHES = {kinds.MAP: "items", kinds.PARALLEL: "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
 _FIX = (
     "Move anything that can vary into a step, sort any set that the calls follow, and let running executions finish "

@@ -83,7 +83,7 @@ class Invocation:
         await self._bodies.stopped()
         await kernel.transfers.finished(self._seconds_for_uploads)
         await self._checkpointer.drain()
-        await self._finish_reply(kernel.core)
+        await self._finish_reply()
         await teardown.stop_other_tasks(loop, min(self._bodies.grace, _LEFTOVER_SECONDS))
         if kernel.observers is not None:
             kernel.observers.invocation_ended()
@@ -145,8 +145,8 @@ class Invocation:
         self._host.on_termination()
         teardown.cancel_workflow_tasks(self._loop)
 
-    async def _finish_reply(self, core: Core) -> None:
-        reply = self._termination.reply
+    async def _finish_reply(self) -> None:
+        core, reply = self._core, self._termination.reply
         if self._termination.phase is Phase.CUT_OFF:
             return
         if isinstance(reply, BaseException):

@@ -172,6 +172,5 @@ def current_log_fields() -> dict[str, object]:
     if (scope := SCOPE.get()) is not None:
         return scope.core.log.fields(scope.context.owner)
     if (attempt := BODY.get()) is not None:
-        record = attempt.operation.record
-        return attempt.core.log.fields(attempt.operation, 1 if record is None else record.attempts + 1)
+        return attempt.core.log.fields(attempt.operation, attempt.operation.attempt_number)
     return {}

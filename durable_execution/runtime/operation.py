@@ -195,12 +195,15 @@ class Operation(Deliverable):
             self.on_left_open()
         elif self.caller is DOOMED:
             self.queue_unrecorded()
-        elif self.record is not None and self.record.status == self.waits_at:
+        elif self.is_with_service():
             if progress is not Progress.WITH_SERVICE:
                 self.progress = progress.to(Progress.WITH_SERVICE)
                 if (expiry_ms := self.expiry_ms()) is not None:
                     core.scheduler.overdue.watch(self, expiry_ms)
-            (core.pending.add if self.has_waiters() else core.pending.remove)(self)
+            if self.has_waiters():
+                core.pending.add(self)
+            else:
+                core.pending.remove(self)
         elif progress is not QUEUED and self.inside is None:  # a context whose body runs has nothing more to launch
             core.pending.remove(self)
             self.progress = progress.to(QUEUED)

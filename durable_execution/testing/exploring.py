@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..durations import Duration, to_seconds
 from ..errors import DeterminismWarning
 from ..operations.step import StepContext
-from ..protocol.kinds import describe
+from ..protocol.kinds import WAIT_FOR_CONDITION, describe
 from ..protocol.records import wire_name
 from ..runtime import Body, Operation
 from . import inspection
@@ -214,7 +214,7 @@ class _Run:
     def _watch(self, operation: Operation, body: Body) -> Body:
         name = wire_name(given_name(operation))
         # A check only looks, and a mock has no effect.
-        harmless = operation.subtype == "WaitForCondition" or name in self._runner._mocks.steps
+        harmless = operation.subtype == WAIT_FOR_CONDITION or name in self._runner._mocks.steps
         runs = self._body_runs.setdefault((operation.kernel.arn, operation.id), [])
         delay = min(self._delay(), (body.timeout or self._jitter * 10) / 10)
 

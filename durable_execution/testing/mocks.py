@@ -10,6 +10,7 @@ from ..client.arguments import to_json
 from ..client.info import open_callbacks
 from ..local.service import ChainedInvoke
 from ..operations.step import StepContext
+from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
 from ..runtime import Body, Operation
@@ -64,11 +65,11 @@ def _noting(function: Callable[..., Any], note: Callable[..., None]) -> Callable
 def given_name(operation: Operation) -> str | None:
     """A submitter goes by the name of its `wait_for_callback`."""
     owner = operation.context.owner
-    return owner.name if owner is not None and owner.subtype == "WaitForCallback" else operation.name
+    return owner.name if owner is not None and owner.subtype == WAIT_FOR_CALLBACK else operation.name
 
 
 def _lends_its_name(wire: Json) -> bool:
-    return wire.get("SubType") == "WaitForCallback"
+    return wire.get("SubType") == WAIT_FOR_CALLBACK
 
 
 def step_context_in(args: tuple[Any, ...]) -> int:

@@ -29,6 +29,14 @@ class Entry:
     def __str__(self) -> str:
         return self.label or describe(self.subtype, self.name)
 
+    @property
+    def status(self) -> str | None:
+        return None if self.record is None else self.record.status
+
+    @property
+    def attempt_number(self) -> int:
+        return 1 if self.record is None else self.record.attempts + 1
+
     def matches(self, record: Record) -> bool:
         return (
             record.type == self.type
@@ -90,7 +98,10 @@ class Folder:
         """
         identity = {"Id": note_id, "Type": "STEP", "SubType": subtype}
         # If this context or one around it is sealed, the note goes under the context around the outermost such.
-        folder = next((each.parent for each in reversed(list(self.lineage())) if each.sealed), None) or self
+        folder = self
+        for each in self.lineage():
+            if each.sealed and each.parent is not None:
+                folder = each.parent
         if (parent := folder.owner) is not None:
             parent.announce()
             identity["ParentId"] = parent.id

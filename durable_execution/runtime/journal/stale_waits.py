@@ -17,7 +17,7 @@ class StaleWaits:
         """Each wait is listed for every folder around it, so that closing one of many contexts takes no search."""
 
     def add(self, wait: Entry) -> None:
-        if wait.record is not None and wait.record.status == STARTED:
+        if wait.status == STARTED:
             for folder in wait.context.lineage():
                 self._under.setdefault(folder, {})[wait] = None
 

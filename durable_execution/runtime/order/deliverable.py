@@ -83,10 +83,6 @@ class Deliverable(Entry):
         return self.caller is Caller.CANCELLED
 
     @property
-    def status(self) -> str | None:
-        return None if self.record is None else self.record.status
-
-    @property
     def event_name(self) -> str:
         """What an order record calls the awaited event."""
         return self.stem

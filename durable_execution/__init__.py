@@ -12,8 +12,13 @@ from .errors import (
     ConditionNotMetError,
     DeterminismWarning,
     DurableError,
+    InboxClosedError,
+    InboxFullError,
     InvokeError,
+    MessageError,
+    MessageRefusedError,
     NonDeterminismError,
+    NoReplyError,
     OperationCanceledError,
     SerializationError,
     StepError,
@@ -22,6 +27,8 @@ from .errors import (
 )
 from .handler import durable_execution
 from .operations.callback import Callback
+from .operations.continuation import Continuation
+from .operations.inbox import Inbox, Message
 from .operations.saga import Saga
 from .operations.step import StepContext
 from .retry import Retry
@@ -43,10 +50,18 @@ __all__ = [
     "Completion",
     "CompletionReason",
     "ConditionNotMetError",
+    "Continuation",
     "DeterminismWarning",
     "DurableContext",
     "DurableError",
+    "Inbox",
+    "InboxClosedError",
+    "InboxFullError",
     "InvokeError",
+    "Message",
+    "MessageError",
+    "MessageRefusedError",
+    "NoReplyError",
     "NonDeterminismError",
     "OperationCanceledError",
     "Retry",

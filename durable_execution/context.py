@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from .batch import BatchResult, Branch, Completion
 from .cancellation import CancellationToken
 from .durations import Duration, to_seconds
+from .errors import InvokeError
 from .operations.arguments import (
     body_name,
     check_body,
@@ -30,7 +31,11 @@ from .operations.batch import Batch, Job, Rules
 from .operations.callback import Callback, CallbackOperation, answer_codec, callback_timeouts
 from .operations.child import ChildContext, ContextBody
 from .operations.condition import DEFAULT_POLL, Condition, PollPolicy
-from .operations.invoke import Invoke
+from .operations.continuation import Continuation
+from .operations.inbox import Inbox
+from .operations.invoke import Invoke, check_target
+from .operations.office import office_of
+from .operations.retrying import check_retry, with_retries
 from .operations.saga import Saga
 from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
@@ -70,6 +75,10 @@ class _StepOptions(_Stored, total=False):
     interrupt: bool | None
 
 
+class _ChildOptions(_Stored, total=False):
+    retry: RetryPolicy | None
+
+
 class _CallbackOptions(_Common, total=False):
     timeout: Duration | None
     heartbeat_timeout: Duration | None
@@ -83,6 +92,8 @@ class _InvokeOptions(_Common, total=False):
     tenant_id: str | None
     payload_serializer: Serializer | None
     serializer: Serializer | None
+    retry: RetryPolicy | None
+    on_cancel: Literal["abandon", "cancel", "stop"]
 
 
 class _BatchOptions(_Stored, total=False):
@@ -195,7 +206,7 @@ class DurableContext:
         body: Callable[[DurableContext, CancellationToken, *Args], Awaitable[T]],
         /,
         *args: *Args,
-        **options: Unpack[_Stored],
+        **options: Unpack[_ChildOptions],
     ) -> Coroutine[object, None, T]: ...
     @overload
     def run_in_child_context(
@@ -203,7 +214,7 @@ class DurableContext:
         body: Callable[[DurableContext, CancellationToken, *Args], T],
         /,
         *args: *Args,
-        **options: Unpack[_Stored],
+        **options: Unpack[_ChildOptions],
     ) -> Coroutine[object, None, T]: ...
     def run_in_child_context(  # type: ignore[misc]
         self,
@@ -215,20 +226,23 @@ class DurableContext:
         token: CancellationToken | None = None,
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
+        retry: RetryPolicy | None = None,
     ) -> Coroutine[object, None, Any]:
         """Runs the workflow code `body(ctx, token, *args)` as one unit. Its operations inherit the token.
 
-        Once it has finished, a replay skips it, so it must affect its caller only through its result.
+        Once it has finished, a replay skips it, so it must affect its caller only through its result. With `retry`,
+        a failure runs the whole body again in a new child context, whose steps have new idempotency keys.
         """
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
-        child = ChildContext(
-            self._call(call, name_for(name, body), token, key, fingerprint(body, args), args),
-            "RunInChildContext",
-            _with_context(body, args),
-            self._codec(body, result_type, serializer),
-        )
-        return self._kernel.hand_out(call, child.result())
+        check_retry(retry)
+        request = self._call(call, name_for(name, body), token, key, fingerprint(body, args), args)
+        inside, codec = _with_context(body, args), self._codec(body, result_type, serializer)
+
+        def attempt(each: Call) -> Callable[[], Coroutine[Any, Any, Any]]:
+            return ChildContext(each, "RunInChildContext", inside, codec).result
+
+        return self._kernel.hand_out(call, with_retries(request, attempt, retry))
 
     def wait(
         self,
@@ -391,16 +405,123 @@ class DurableContext:
         serializer: Serializer | None = None,
         tenant_id: str | None = None,
         payload_serializer: Serializer | None = None,
+        retry: RetryPolicy | None = None,
+        on_cancel: Literal["abandon", "cancel", "stop"] = "abandon",
     ) -> Coroutine[object, None, Any]:
         """Has the service call another Lambda function, and returns its result or raises `InvokeError`.
 
-        A durable target needs a version or an alias in its name. Cancelling stops the waiting, not the target.
+        A durable target needs a version or an alias in its name. With `retry`, each attempt is a new call of it.
+        `on_cancel` says what a cancel does to the target: "abandon" leaves it running, "cancel" cancels it and waits
+        for its cleanup, and "stop" ends it with none.
         """
+        if on_cancel not in ("abandon", "cancel", "stop"):
+            raise ValueError(f'on_cancel= takes "abandon", "cancel" or "stop", not {on_cancel!r}.')
+        check_retry(retry)
         sending = external_codec(UNDECLARED, external_serializer(payload_serializer, "payload_serializer="))
         reading = external_codec(result_type, external_serializer(serializer))
-        given = fingerprint(None, (function, payload, tenant_id))
-        invoke = Invoke(self._call("ctx.invoke()", name, token, key, given), function, tenant_id)
-        return self._kernel.hand_out("ctx.invoke()", invoke.call(payload, sending, reading))
+        request = self._call("ctx.invoke()", name, token, key, fingerprint(None, (function, payload, tenant_id)))
+        check_target(function, tenant_id)
+
+        def attempt(each: Call) -> Callable[[], Coroutine[Any, Any, Any]]:
+            if on_cancel == "abandon":
+                return Invoke(each, function, tenant_id).prepare(payload, sending, reading)
+            from .operations.owned_invoke import OwnedInvoke
+
+            return OwnedInvoke(each, function, tenant_id, on_cancel).prepare(payload, sending, reading)
+
+        return self._kernel.hand_out("ctx.invoke()", with_retries(request, attempt, retry, only=InvokeError))
+
+    def start(
+        self,
+        function: str,
+        payload: Any = None,
+        *,
+        execution_name: str | None = None,
+        tenant_id: str | None = None,
+        name: str | None = None,
+        key: str | None = None,
+        token: CancellationToken | None = None,
+    ) -> Coroutine[object, None, str]:
+        """Starts an execution of a durable function, and returns its ARN without waiting for it to end.
+
+        It starts once, however often this is replayed, and a later cancel does not reach it. A used `execution_name`
+        gives the old ARN if the payload is the same. Otherwise, and if Lambda refuses, this raises `InvokeError`.
+        """
+        from .operations.others import start
+
+        call = self._call("ctx.start()", name, token, key, fingerprint(None, (function, payload, execution_name)))
+        return self._kernel.hand_out("ctx.start()", start(call, function, payload, execution_name, tenant_id))
+
+    def send(
+        self,
+        arn: str,
+        body: Any,
+        *,
+        id: str | None = None,
+        retry: RetryPolicy | None = None,
+        name: str | None = None,
+        key: str | None = None,
+        token: CancellationToken | None = None,
+    ) -> Coroutine[object, None, None]:
+        """Puts a message in the inbox of another execution, or of its successor, or raises `MessageError`.
+
+        It is received once, however often this is replayed. `retry` says how long to go on while that inbox is full or
+        the service fails. If this is cancelled, the message may have been delivered.
+        """
+        from .operations.others import send
+
+        call = self._call("ctx.send()", name, token, key, fingerprint(None, (arn, body, id)))
+        return self._kernel.hand_out("ctx.send()", send(call, arn, body, id, retry))
+
+    @overload
+    def inbox(self, type: type[T], /) -> Inbox[T]: ...
+    @overload
+    def inbox(self, type: Any = ..., /) -> Inbox[Any]: ...
+    def inbox(self, type: Any = UNDECLARED, /) -> Inbox[Any]:
+        """Opens the execution's one inbox, whose messages have bodies of this type, or plain JSON values.
+
+        Only the context that opened it may read it. A replay is given the same messages at the same points.
+        """
+        scope = self._kernel.scope("ctx.inbox()", keyed=True)
+        return Inbox(office_of(self._kernel).mailbox.open(scope, type))
+
+    def publish(self, value: Any) -> None:
+        """Makes `value` what `published` gives outside, until a later call here or in a successor replaces it.
+
+        It is stored with the next checkpoint, unless it is unchanged. A replay stores nothing again.
+        """
+        scope = self._kernel.scope("ctx.publish()", keyed=True)
+        office_of(self._kernel).publisher.publish(scope.context, value)
+
+    @property
+    def should_continue_as_new(self) -> bool:
+        """Whether history has grown long, or the execution old. It turns true at the same point on every replay.
+
+        It wakes nobody, so give a wait that could outlast the execution a timeout.
+        """
+        scope = self._kernel.scope("ctx.should_continue_as_new", keyed=True)
+        return office_of(self._kernel).growth.is_enough(scope.context.now_ms())
+
+    def continue_as_new(self, input: Any = None, *, alias: str | None = None) -> Continuation:
+        """Return this from the handler to go on in a new execution, with a fresh history and this input.
+
+        The successor runs on `alias`, or else on the one that was invoked. It inherits unread messages and the
+        published value. If a cancel comes first, none starts.
+        """
+        if self._kernel.scope("ctx.continue_as_new()", keyed=True).context is not self._kernel.root:
+            raise RuntimeError(
+                "ctx.continue_as_new() was called in a child context. Return the state from it, and have the handler "
+                "return ctx.continue_as_new(state)."
+            )
+        return office_of(self._kernel).continuation(input, alias)
+
+    def patched(self, name: str) -> bool:
+        """False if the execution went past this point before the call was there, and else True.
+
+        The answer for a name is stored, and stays the same for the whole execution.
+        """
+        scope = self._kernel.scope("ctx.patched()", keyed=True)
+        return office_of(self._kernel).patches.is_patched(scope.context, name)
 
     @overload
     def parallel(
@@ -513,7 +634,7 @@ class DurableContext:
 
     def saga(self) -> Saga:
         """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""
-        return Saga(self._kernel)
+        return Saga(self._kernel, _with_context)
 
     def shield(self) -> AbstractAsyncContextManager[None, None]:
         """A block whose operations ignore the cancellation of the enclosing contexts, for durable cleanup."""

@@ -71,13 +71,40 @@ class ConditionNotMetError(DurableError):
 
 
 class InvokeError(_ReportedError):
-    """An invoked function did not succeed. `status` is FAILED, TIMED_OUT or STOPPED."""
+    """An invoked function did not succeed. `status` is FAILED, TIMED_OUT or STOPPED.
+
+    It is CONTINUED if the function continued as new, and then `data` is the successor's ARN.
+    """
 
     def __init__(
         self, message: str = "", *, error_type: str | None = None, data: str | None = None, status: str = "FAILED"
     ) -> None:
         super().__init__(message, error_type=error_type, data=data)
         self.status = status
+
+
+class MessageError(DurableError):
+    """A message was not delivered, or got no reply. `message_id` is its id."""
+
+    def __init__(self, message: str = "", *, message_id: str | None = None) -> None:
+        super().__init__(message)
+        self.message_id = message_id
+
+
+class InboxFullError(MessageError):
+    """The inbox had no room in time, or was not open yet. The message was not delivered, and can be sent again."""
+
+
+class InboxClosedError(MessageError):
+    """The inbox is closed, or the workflow has ended. The message was not delivered."""
+
+
+class MessageRefusedError(MessageError):
+    """The body does not fit the inbox's type, so the workflow was not given it."""
+
+
+class NoReplyError(MessageError):
+    """The message was delivered, and no reply will come: it was left unread, or was read and not answered."""
 
 
 class SerializationError(DurableError):

@@ -5,22 +5,26 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any, Final, TypedDict, Unpack, overload
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Final, Literal, TypedDict, Unpack, overload
 
+from .batch import require_count
 from .cancellation import CancellationToken
 from .context import DurableContext
 from .cpython import running_loop
 from .durations import Duration, to_seconds
 from .middleware import blame_event_reader, split_off_movable, wrap_again
 from .operations.arguments import check_body, check_plugins, check_serializer, is_async
+from .operations.continuation import result_codec_of
 from .operations.execution import HandlerRun
 from .protocol.attempts import TimedTransport
 from .protocol.transport import Transport
 from .runtime import HOST_ATTRIBUTE, ExecutionState, Host, Invocation, Kernel, Options
-from .serialization import Serializer, declared_type, external_codec, result_type_of
+from .serialization import Serializer, declared_type, external_codec
 from .warm_up import warm_up
 
 if TYPE_CHECKING:
+    from .chains.directory import BaseDirectory
     from .plugins import Plugin
 
 Workflow = Callable[[Any, DurableContext], Awaitable[Any]]
@@ -39,6 +43,10 @@ class _Options(TypedDict, total=False):
     plugins: Iterable[Plugin]
     log_replays: bool
     client: Any
+    directory: BaseDirectory | None
+    on_nondeterminism: Literal["fail", "hold"]
+    continue_after_operations: int
+    continue_after_age: Duration
 
 
 @overload
@@ -57,6 +65,10 @@ def durable_execution(
     plugins: Iterable[Plugin] = (),
     log_replays: bool = False,
     client: Any = None,
+    directory: BaseDirectory | None = None,
+    on_nondeterminism: Literal["fail", "hold"] = "fail",
+    continue_after_operations: int = 1000,
+    continue_after_age: Duration = timedelta(days=300),
 ) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
     """Turns `async def workflow(event, ctx)` into a synchronous Lambda handler. Its annotations type its JSON.
 
@@ -68,7 +80,17 @@ def durable_execution(
     `plugins`: observers of invocations, operations and attempts.
     `log_replays`: keep `ctx.logger` on while replaying.
     `client`: a boto3 Lambda client to call the service with.
+    `directory`: a table in which to keep each name's current execution, open slots and published value.
+    `on_nondeterminism`: with "hold", code that does not match its history suspends until that is mended.
+    `continue_after_operations`, `continue_after_age`: when `ctx.should_continue_as_new` turns true.
     """
+    if on_nondeterminism not in ("fail", "hold"):
+        raise ValueError(f'on_nondeterminism= takes "fail" or "hold", not {on_nondeterminism!r}.')
+    require_count(continue_after_operations or 0, "continue_after_operations=", 1)
+    if directory is not None:
+        from .chains.directory import check_directory
+
+        check_directory(directory)
     options = Options(
         cancellable=cancellable,
         cancel_grace=to_seconds(cancel_grace, "cancel_grace="),
@@ -77,6 +99,11 @@ def durable_execution(
         serializer=check_serializer(serializer),
         log_replays=log_replays,
         plugins=check_plugins(plugins),
+        client=client,
+        directory=directory,
+        holds_on_nondeterminism=on_nondeterminism == "hold",
+        continue_after_operations=continue_after_operations,
+        continue_after_age=to_seconds(continue_after_age, "continue_after_age="),
     )
     transport: Transport | None = None
     if client is not None:
@@ -104,7 +131,7 @@ def _make_handler(options: Options, transport: Transport | None, workflow: Workf
     def start(kernel: Kernel) -> None:
         # Not at decoration: the annotations may name classes that the module defines further down.
         reading = external_codec(declared_type(workflow, 0), None)
-        writing = external_codec(result_type_of(workflow), None)
+        writing = result_codec_of(workflow)
         HandlerRun(kernel, call, reading, writing)
 
     @functools.wraps(workflow)

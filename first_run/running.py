@@ -9,7 +9,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from durable_execution.client.info import OPEN_STATUSES
+from durable_execution.chains.reader import OPEN_STATUSES
 
 from .findings import Finding, Verdict
 

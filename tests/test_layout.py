@@ -23,6 +23,7 @@ ROWS = [
     {"__init__", "handler", "context", "warm_up", "middleware"},
     {"operations"},
     {"runtime"},
+    {"chains"},
     {"protocol"},
     {"batch", "cancellation", "cpython", "durations", "errors", "retry", "serialization", "plugins", "terminal"},
 ]

@@ -11,7 +11,7 @@ from ..terminal import safe_text
 
 if TYPE_CHECKING:
     from ..client import DurableClient
-    from ..client.history import Event
+    from ..protocol.events import Event
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
 

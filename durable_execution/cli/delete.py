@@ -17,7 +17,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def _delete(args: argparse.Namespace) -> int:
-    from ..client.info import OPEN_STATUSES
+    from ..chains.reader import OPEN_STATUSES
 
     client = connect(args)
     info = client.describe(args.arn)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..client.history import Event
+from ..protocol.events import Event
 from .common import CliError
 
 

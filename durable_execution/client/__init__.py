@@ -1,5 +1,6 @@
 """Starts, inspects and controls executions from outside."""
 
+from ..errors import InboxClosedError, InboxFullError, MessageError, MessageRefusedError, NoReplyError
 from .client import DurableClient
 from .errors import BulkStopError, ExecutionFailedError, NotCancellableError
 from .info import CallbackInfo, ExecutionInfo
@@ -11,6 +12,11 @@ __all__ = [
     "DurableClient",
     "ExecutionFailedError",
     "ExecutionInfo",
+    "InboxClosedError",
+    "InboxFullError",
+    "MessageError",
+    "MessageRefusedError",
+    "NoReplyError",
     "NotCancellableError",
     "RecordedError",
     "RecordedOperation",

@@ -2,18 +2,22 @@
 
 import json
 import re
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from ..errors import SerializationError
+from ..protocol import messages
 from ..protocol.limits import ASYNC_PAYLOAD_BYTES, ERROR_BYTES, PAYLOAD_BYTES
+from ..protocol.qualifiers import EXECUTION_ARN, EXECUTION_NAME
 from ..serialization import UNDECLARED, external_codec
+from ..serialization.unions import class_name_of
 from .errors import ArgumentError
 from .info import STATUSES
 
 _LONGEST = 1024
-_ARN = r"arn:[\w-]+:lambda:[\w-]+:\d{12}:function:([\w.-]+):[\w$.]+/durable-execution/[\w-]+/[\w-]+"
 _FUNCTION = r"((?:(?:[\w-]+:)*function:|\d{12}:)?[\w.-]+)(?::(\$LATEST(?:\.PUBLISHED)?|[\w-]+))?"
 
 
@@ -30,7 +34,7 @@ def _arn(arn: str) -> re.Match[str]:
     # In double quotes or none, a shell replaces $LATEST with nothing.
     emptied = isinstance(arn, str) and ":/durable-execution/" in arn
     fix = "It has no version: in a shell, put single quotes around $LATEST." if emptied else f"The form is {form}."
-    return _match(_ARN, arn, "an execution's ARN", fix)
+    return _match(EXECUTION_ARN, arn, "an execution's ARN", fix)
 
 
 def function_and_qualifier(function: str) -> tuple[str, str | None]:
@@ -39,7 +43,7 @@ def function_and_qualifier(function: str) -> tuple[str, str | None]:
 
 
 def execution_name(name: str) -> str:
-    return _match(r"[\w-]{1,64}", name, "an execution's name", "Use 1 to 64 of A-Z, a-z, 0-9, - and _.")[0]
+    return _match(EXECUTION_NAME, name, "an execution's name", "Use 1 to 64 of A-Z, a-z, 0-9, - and _.")[0]
 
 
 def callback_id(given: str) -> str:
@@ -74,6 +78,8 @@ class JsonText:
     """JSON to send as it is. Reading and writing it again would round its numbers."""
 
     text: str
+    class_name: str | None = None
+    """For a message, which of the inbox's classes it is."""
 
 
 def to_json(value: Any) -> str:
@@ -82,6 +88,16 @@ def to_json(value: Any) -> str:
 
 def execution_input(payload: Any) -> bytes:
     return _within(to_json(payload), ASYNC_PAYLOAD_BYTES, "The input")
+
+
+def message(body: Any, message_id: str | None) -> tuple[str, str]:
+    """Its id, and its text."""
+    chosen, text = uuid.uuid4().hex if message_id is None else message_id, to_json(body)
+    class_name = body.class_name if isinstance(body, JsonText) else class_name_of(body)
+    try:
+        return chosen, messages.write_message(chosen, text, class_name)
+    except (SerializationError, ValueError) as error:
+        raise ArgumentError(str(error)) from None
 
 
 def answer(value: Any) -> bytes:

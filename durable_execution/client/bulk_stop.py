@@ -3,14 +3,13 @@
 from ..durations import Duration
 from .calls import Calls
 from .errors import BulkStopError
-from .pacing import polls
 
 STOPPABLE = ("RUNNING", "PAUSED")
 
 
 def count_at_end(calls: Calls, function: str, job_id: str, timeout: Duration | None, *, dry_run: bool) -> int:
     calls.patience.expect(job_id)
-    for _ in polls(timeout):
+    for _ in calls.clock.polls(timeout):
         job = calls("get_durable_execution_job", FunctionName=function, JobId=job_id)
         status, details = calls.require(job, "JobStatus"), job.get("StopDurableExecutionsByFunctionDetails", {})
         stopped = int(details.get("StoppedExecutionCount", 0))

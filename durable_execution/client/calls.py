@@ -8,9 +8,10 @@ import botocore
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 
-from ..protocol.boto import to_wire
+from ..protocol.boto import wire_reply
+from ..protocol.transport import ServiceError
 from .errors import OutdatedBotoError, UnexpectedReplyError
-from .pacing import Patience, pacer_for, polls
+from .pacing import Clock, Patience, pacer_for
 from .state import Wire
 
 _THROTTLED_ATTEMPTS = 8
@@ -29,17 +30,14 @@ class Calls:
     def __init__(self, client: Any) -> None:
         self.client = client
         self.patience = Patience()
+        self.clock = Clock()
 
     def __call__(self, method: str, **parameters: Any) -> Wire:
         """Leaves out parameters that are None. Waits a while for an execution or a job that is not found."""
-        if not hasattr(self.client, method):
-            raise OutdatedBotoError(
-                f"botocore {botocore.__version__} does not have the call {method}. "
-                "Upgrade it with `pip install --upgrade boto3 botocore`."
-            )
+        self.require_call(method)
         given = {key: value for key, value in parameters.items() if value is not None}
         subject = given.get("DurableExecutionArn") or given.get("JobId")
-        for _ in polls(self.patience.seconds_for(subject) if subject else 0):
+        for _ in self.clock.polls(self.patience.seconds_for(subject) if subject else 0):
             try:
                 return self._send(method, given)
             except ClientError as error:
@@ -47,6 +45,20 @@ class Calls:
                     raise
                 missing = error
         raise missing
+
+    def require_call(self, method: str) -> None:
+        if self.client is not None and not hasattr(self.client, method):
+            raise OutdatedBotoError(
+                f"botocore {botocore.__version__} does not have the call {method}. "
+                "Upgrade it with `pip install --upgrade boto3 botocore`."
+            )
+
+    def as_client_error(self, error: ServiceError, operation: str) -> Exception:
+        """What botocore would raise if the service had refused so."""
+        kind = ClientError if self.client is None else self.client.exceptions.from_code(error.code)
+        said = {"Code": error.code, "Message": error.message}
+        refusal: Exception = kind({"Error": said, "ResponseMetadata": {"HTTPStatusCode": error.status}}, operation)
+        return refusal
 
     def _send(self, method: str, given: Wire) -> Wire:
         """Tries again while throttled; botocore retries other faults."""
@@ -60,7 +72,7 @@ class Calls:
                 if not _throttled(error) or attempt == _THROTTLED_ATTEMPTS:
                     raise
                 pacer.back_off(attempt)
-        return {key: to_wire(value) for key, value in reply.items() if key != "ResponseMetadata"}
+        return wire_reply(reply)
 
     def require(self, reply: Wire, key: str) -> Any:
         # botocore reads any body that is not JSON, such as a web page, as an empty reply.
@@ -79,10 +91,13 @@ class Calls:
             if not (marker := page.get("NextMarker")):
                 return
 
-    def describe(self, arn: str, *, data: bool = True) -> Wire:
-        # Early releases of botocore lack this option.
+    def can_leave_out_data(self) -> bool:
+        """Early releases of botocore lack this option."""
         options = self.client.meta.service_model.operation_model("GetDurableExecution").input_shape.members
-        included = None if data or "IncludeExecutionData" not in options else False
+        return "IncludeExecutionData" in options
+
+    def describe(self, arn: str, *, data: bool = True) -> Wire:
+        included = None if data or not self.can_leave_out_data() else False
         reply = self("get_durable_execution", DurableExecutionArn=arn, IncludeExecutionData=included)
         self.require(reply, "Status")
         return reply

@@ -8,27 +8,31 @@ from typing import Any, TypeVar, overload
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..chains import answers, cancelling, sending, starting
+from ..chains.directory import BaseDirectory, check_directory
+from ..chains.memory import Memory
+from ..chains.reader import NEW_SECONDS, OPEN_STATUSES, Reader, logger
 from ..durations import Duration, to_seconds
 from ..protocol.boto import check_client
+from ..protocol.events import Event
+from ..protocol.port import NOT_FOUND
 from ..protocol.qualifiers import is_alias
-from ..protocol.records import CANCEL_REQUEST
 from ..serialization import UNDECLARED, external_codec
 from . import arguments, listing
 from .bulk_stop import STOPPABLE, count_at_end
 from .calls import Calls, boto_client, error_code, is_outage
-from .errors import NOT_CANCELLABLE, ArgumentError, ExecutionFailedError, NotCancellableError
-from .following import catch_up, has_ended, history_pages
-from .history import Entry, Event
-from .info import OPEN_STATUSES, CallbackInfo, ExecutionInfo, execution_info, open_callbacks
-from .name_reuse import check_input_was_taken
-from .pacing import polls
+from .errors import ArgumentError, ExecutionFailedError, NotCancellableError
+from .following import catch_up, has_ended, successor_in
+from .history import split_chain
+from .info import CallbackInfo, ExecutionInfo, execution_info, open_callbacks
+from .pacing import seconds_or_forever
+from .port import ClientPort
 from .state import operations_in
 from .views import RecordedOperation, recorded_operation
 
 T = TypeVar("T")
 
 _OUTAGE_SECONDS = 60
-_FIRST_EVENTS = 20
 _REASON_CHARACTERS = 1024
 
 
@@ -36,7 +40,8 @@ class DurableClient:
     """Talks to Lambda, or to `durable-execution serve`. Its calls block, and threads may share it.
 
     Pass a boto3 Lambda `client`, or the settings to make one with. What the service refuses raises botocore's
-    `ClientError`.
+    `ClientError`. A call that takes an execution's ARN follows it to the execution that it has continued as.
+    `directory` is the handler's, which spares history reads and keeps a name for as long as its chain runs.
     """
 
     def __init__(
@@ -46,13 +51,21 @@ class DurableClient:
         endpoint_url: str | None = None,
         profile: str | None = None,
         region: str | None = None,
+        directory: BaseDirectory | None = None,
     ) -> None:
+        check_directory(directory)
         if client is None:
             client = boto_client("lambda", endpoint_url=endpoint_url, profile=profile, region=region)
         elif (endpoint_url, profile, region) != (None, None, None):
             raise TypeError("A client has its own endpoint, profile and region. Pass either client= or those.")
         check_client(client)
-        self._call = Calls(client)
+        self._connect(Calls(client), directory)
+
+    def _connect(self, calls: Calls, directory: BaseDirectory | None) -> None:
+        self._call, self._port, self._memory = calls, ClientPort(calls), Memory(directory)
+
+    def _reader(self, timeout: Duration | None = 0) -> Reader:
+        return Reader(self._port, self._memory, seconds_or_forever(timeout))
 
     def start(
         self,
@@ -69,29 +82,87 @@ class DurableClient:
         nothing and gives the old ARN too. So a start with a name reads the input back, and raises
         `DurableExecutionAlreadyStartedException` if it differs. `check_input=False` saves that call.
         """
-        function, qualifier = arguments.function_and_qualifier(function)
-        sent = arguments.execution_input(payload)
-        reply = self._call(
-            "invoke",
-            FunctionName=function,
-            Qualifier=qualifier or "$LATEST",
-            InvocationType="Event",
-            # With no name, a call that is repeated after a lost reply would start a second execution.
-            DurableExecutionName=str(uuid.uuid4()) if name is None else arguments.execution_name(name),
-            Payload=sent,
-            TenantId=tenant_id,
-        )
-        if "Payload" in reply:
-            reply["Payload"].read()  # which frees the connection
-        if not reply.get("DurableExecutionArn"):
-            raise ArgumentError(
-                f"{function} was invoked, but no execution started. It needs a DurableConfig to be a durable function."
-            )
-        arn = str(reply["DurableExecutionArn"])
-        self._call.patience.expect(arn)
-        if name is not None and check_input:
-            check_input_was_taken(self._call, arn, name, sent.decode())
-        return arn
+        arguments.function_and_qualifier(function)
+        sent, reader = arguments.execution_input(payload).decode(), self._patient()
+        if name is None:  # a call that is repeated after a lost reply would otherwise start a second execution
+            start = starting.invoke(reader, function, str(uuid.uuid4()), sent, tenant_id)
+        else:
+            name = arguments.execution_name(name)
+            start = starting.start_named(reader, function, name, sent, tenant_id, check_input=check_input)
+        try:
+            return self._port.finish(start)
+        except starting.NotDurable as error:
+            raise ArgumentError(str(error)) from None
+
+    def find(self, function: str, name: str) -> str:
+        """The ARN of the execution with this name, or of the one that it has continued as. Else `LookupError`."""
+        function, _ = arguments.function_and_qualifier(function)
+        return self._port.finish(starting.find(self._patient(), function, arguments.execution_name(name)))
+
+    def send(self, arn: str, body: Any, *, id: str | None = None, timeout: Duration | None = 30) -> str:
+        """Puts a message in the execution's inbox, and returns its id. A message with a used id is dropped.
+
+        Waits up to `timeout` for room, and then raises `InboxFullError`. Raises `InboxClosedError` if the inbox is
+        closed or the workflow has ended, and `TimeoutError` if it cannot tell whether the message was delivered.
+        """
+        arguments.execution_arn(arn)
+        message_id, text = arguments.message(body, id)
+        self._port.finish(sending.send(self._reader(timeout), arn, message_id, text))
+        return message_id
+
+    @overload
+    def ask(
+        self, arn: str, body: Any, *, id: str | None = ..., result_type: type[T], timeout: Duration | None = ...
+    ) -> T: ...
+    @overload
+    def ask(
+        self, arn: str, body: Any, *, id: str | None = ..., result_type: Any = ..., timeout: Duration | None = ...
+    ) -> Any: ...
+
+    def ask(
+        self,
+        arn: str,
+        body: Any,
+        *,
+        id: str | None = None,
+        result_type: Any = UNDECLARED,
+        timeout: Duration | None = 60,
+    ) -> Any:
+        """Sends a message, and returns the workflow's reply as `result_type`, or as plain JSON values.
+
+        Raises `MessageRefusedError` if the body does not fit the inbox's type, and `NoReplyError` once no reply can
+        come. After a `TimeoutError`, ask again with the same id.
+        """
+        arguments.execution_arn(arn)
+        codec, (message_id, text) = external_codec(result_type, None), arguments.message(body, id)
+        return codec.decode(self._port.finish(answers.ask(self._reader(timeout), arn, message_id, text)))
+
+    @overload
+    def published(self, arn: str, *, result_type: type[T]) -> T | None: ...
+    @overload
+    def published(self, arn: str, *, result_type: Any = ...) -> Any: ...
+
+    def published(self, arn: str, *, result_type: Any = UNDECLARED) -> Any:
+        """What the workflow last gave to `ctx.publish`, as `result_type` or plain JSON values. None if nothing."""
+        text = self._port.finish(answers.published(self._patient(), arguments.execution_arn(arn)))
+        return None if text is None else external_codec(result_type, None).decode(text)
+
+    def _patient(self) -> Reader:
+        """For a call with no timeout of its own, which may meet a successor that cannot be read yet."""
+        return _PatientReader(self._port, self._memory, self._call)
+
+    def _last(self, arn: str) -> ExecutionInfo:
+        return execution_info(self._port.finish(self._patient().last(arguments.execution_arn(arn))))
+
+    def _shortcut(self, arn: str) -> str:
+        return self._port.finish(self._reader().shortcut(arguments.execution_arn(arn)))
+
+    def _last_if_allowed(self, arn: str) -> str:
+        try:
+            return self._last(arn).arn
+        except ClientError as error:
+            _unless_denied(error, "lambda:GetDurableExecution")
+            return arn
 
     @overload
     def wait(self, arn: str, *, result_type: type[T], timeout: Duration | None = None) -> T: ...
@@ -103,14 +174,15 @@ class DurableClient:
 
         Raises `ExecutionFailedError` if it ends any other way, and `TimeoutError`, which leaves it running.
         """
-        arguments.execution_arn(arn)
-        status, heard_at = None, 0.0
-        for elapsed in polls(timeout):
+        arn, status, heard_at = self._shortcut(arn), None, 0.0
+        for elapsed in self._call.clock.polls(timeout):
             try:
                 status, heard_at = self._call.describe(arn, data=False)["Status"], elapsed
                 # The second read can be older than the first.
-                if status not in OPEN_STATUSES and (execution := self.describe(arn)).status not in OPEN_STATUSES:
-                    break
+                if status not in OPEN_STATUSES:
+                    arn, status = (execution := self._last(arn)).arn, execution.status
+                    if status not in OPEN_STATUSES:
+                        break
             except (ClientError, BotoCoreError) as error:
                 # A wait of hours should outlast a network fault. A wrong endpoint should show at once.
                 if status is None or not is_outage(error) or elapsed - heard_at > _OUTAGE_SECONDS:
@@ -121,8 +193,9 @@ class DurableClient:
             raise ExecutionFailedError(execution)
         return external_codec(result_type, None).decode(execution.payload or "")
 
-    def describe(self, arn: str) -> ExecutionInfo:
-        return execution_info(self._call.describe(arguments.execution_arn(arn)))
+    def describe(self, arn: str, *, follow: bool = True) -> ExecutionInfo:
+        """How the chain's last execution stands. Without `follow`, how this very one does."""
+        return self._last(arn) if follow else execution_info(self._call.describe(arguments.execution_arn(arn)))
 
     def list(
         self,
@@ -151,13 +224,27 @@ class DurableClient:
             StartedBefore=None if started_before is None else arguments.aware(started_before),
         )
 
-    def history(self, arn: str) -> builtins.list[Event]:
-        """All events, oldest first, with timestamps in epoch seconds. `json.dump` can save them for `replay`."""
-        return catch_up(self._call, arguments.execution_arn(arn), [])
+    def history(self, arn: str, *, follow: bool = True) -> builtins.list[Event]:
+        """All events, oldest first, with timestamps in epoch seconds. `json.dump` can save them for `replay`.
 
-    def operations(self, arn: str) -> builtins.list[RecordedOperation]:
+        With `follow`, the events of each successor come next, from its own ExecutionStarted.
+        """
+        try:
+            events = latest = catch_up(self._call, arguments.execution_arn(arn), [])
+        except ClientError as error:
+            if not follow or error_code(error) != NOT_FOUND or (later := self._shortcut(arn)) == arn:
+                raise
+            return self.history(later)  # the chain has outlived this execution's retention
+        while follow and (successor := successor_in(latest, arn)) is not None:
+            self._call.patience.expect(successor)
+            latest = catch_up(self._call, successor, [])
+            events += latest
+        return events
+
+    def operations(self, arn: str, *, follow: bool = True) -> builtins.list[RecordedOperation]:
         """All operations in start order, including those inside finished contexts."""
-        return [recorded_operation(wire) for wire in operations_in(self.history(arn))[1:]]
+        chain = split_chain(self.history(arn, follow=follow))
+        return [recorded_operation(wire) for events in chain for wire in operations_in(events)[1:]]
 
     def callbacks(
         self, arn: str, name: str | None = None, *, timeout: Duration | None = 0
@@ -170,8 +257,11 @@ class DurableClient:
         if not isinstance(name, str | None):
             raise TypeError(f"A callback's name is text, not {type(name).__name__}.")
         events: builtins.list[Event] = []
-        for _ in polls(timeout):
+        arn = self._shortcut(arn)
+        for _ in self._call.clock.polls(timeout):
             events = catch_up(self._call, arn, events)
+            while successor_in(events, arn) is not None:
+                events = catch_up(self._call, arn := self._last(arn).arn, [])
             if has_ended(events):
                 break
             if found := open_callbacks(operations_in(events), name):
@@ -204,59 +294,59 @@ class DurableClient:
         """
         arguments.execution_arn(arn)
         said = arguments.reason(reason)
-        for _ in polls(timeout):
-            if (sent := self._try_to_cancel(arn, said)) is not None:
-                return sent
-        raise TimeoutError(
-            f"The execution has made no checkpoint, so it was not cancelled. Try again, or stop it: {arn}"
-        )
+        try:
+            return self._port.finish(cancelling.cancel(self._reader(timeout), arn, said))
+        except cancelling.NotCancellable as error:
+            raise NotCancellableError(str(error)) from None
 
-    def _try_to_cancel(self, arn: str, reason: bytes) -> bool | None:
-        """None if it is too early."""
-        # The request is the first operation that a cancellable handler stores, so a long history is not read.
-        events = (event for page in history_pages(self._call, arn, _FIRST_EVENTS) for event in page)
-        first = next((event for event in events if Entry(event).operation_type), None)
-        if first is not None and first.get("SubType") == CANCEL_REQUEST:
+    def stop(self, arn: str, reason: str | None = None, *, follow: bool = True) -> None:
+        """Ends the execution at once, with no cleanup. `reason` becomes its error's message.
+
+        Without `follow`, it makes a single call, and leaves any successor running.
+        """
+        error = arguments.error_object(reason) or None
+        arn = self._last_if_allowed(arn) if follow else arguments.execution_arn(arn)
+        self._call("stop_durable_execution", DurableExecutionArn=arn, Error=error)
+        if follow:
             try:
-                self._send("success", first["CallbackStartedDetails"]["CallbackId"], Result=reason)
-            except ClientError as error:
-                if error_code(error) in ("CallbackTimeoutException", "ResourceNotFoundException"):
-                    return False
-                raise
-            return True
-        if self._call.describe(arn, data=False)["Status"] not in OPEN_STATUSES:
-            return False
-        if first is None:
-            return None
-        raise NotCancellableError(NOT_CANCELLABLE)
-
-    def stop(self, arn: str, reason: str | None = None) -> None:
-        """Ends the execution at once, with no cleanup. `reason` becomes its error's message."""
-        error = arguments.error_object(reason)
-        self._call("stop_durable_execution", DurableExecutionArn=arguments.execution_arn(arn), Error=error or None)
+                self._port.finish(cancelling.stop_successors(self._reader(NEW_SECONDS), arn, error))
+            except ClientError as refusal:
+                _unless_denied(refusal, "lambda:GetDurableExecutionHistory")
 
     def pause(self, arn: str, reason: str | None = None, *, pause_timeout: bool = True) -> None:
         """Asks Lambda to invoke the execution no more until `resume`. Its waits, callbacks and invokes go on.
 
         The status changes a little later. `pause_timeout` stops the clock of the execution's timeout too.
         """
-        self._call(
-            "pause_durable_execution",
-            DurableExecutionArn=arguments.execution_arn(arn),
-            Reason=_short_reason(reason),
-            ExecutionTimeoutPaused=pause_timeout,
-        )
+        self._act("pause_durable_execution", arn, Reason=_short_reason(reason), ExecutionTimeoutPaused=pause_timeout)
 
     def resume(self, arn: str, reason: str | None = None) -> None:
         """Lets an execution that is PAUSED or PAUSING go on."""
-        self._call(
-            "resume_durable_execution", DurableExecutionArn=arguments.execution_arn(arn), Reason=_short_reason(reason)
-        )
+        self._act("resume_durable_execution", arn, Reason=_short_reason(reason))
 
-    def delete(self, arn: str) -> None:
-        """Deletes an execution that has ended, with its input, result and history. This cannot be undone."""
-        self._call("delete_durable_execution", DurableExecutionArn=arguments.execution_arn(arn))
-        self._call.patience.forget(arn)
+    def _act(self, method: str, arn: str, **parameters: Any) -> None:
+        self._call.require_call(method)
+        self._call(method, DurableExecutionArn=self._last_if_allowed(arn), **parameters)
+
+    def delete(self, arn: str, *, follow: bool = True) -> None:
+        """Deletes an execution that has ended, with its input, result and history. This cannot be undone.
+
+        With `follow`, it deletes its successors too, and nothing unless the last of them has ended.
+        """
+        self._call.require_call("delete_durable_execution")
+        chain = [arguments.execution_arn(arn)]
+        try:
+            while follow and (info := self.describe(chain[-1], follow=False)).successor is not None:
+                chain.append(info.successor)
+        except ClientError as error:
+            if len(chain) > 1 and error_code(error) == NOT_FOUND:  # an earlier call got that far
+                chain.pop()
+            else:
+                _unless_denied(error, "lambda:GetDurableExecution")
+        for each in reversed(chain):  # the service refuses the last if it is running
+            self._call("delete_durable_execution", DurableExecutionArn=each)
+            self._call.patience.forget(each)
+            self._memory.forget(each)
 
     def stop_all(
         self,
@@ -296,6 +386,25 @@ class DurableClient:
         return count_at_end(self._call, function, self._call.require(job, "JobId"), timeout, dry_run=dry_run)
 
 
+class _PatientReader(Reader):
+    """Leaves it to `Calls` to wait for an execution that is new, and repeats no other call."""
+
+    def __init__(self, port: ClientPort, memory: Memory, calls: Calls) -> None:
+        super().__init__(port, memory, 0)
+        self._patience = calls.patience
+
+    def expect(self, arn: str) -> str:
+        self._patience.expect(arn)
+        return arn
+
+
+def _unless_denied(error: ClientError, grant: str) -> None:
+    """A role that was made for an earlier release may lack the grant, and must go on working."""
+    if error_code(error) != "AccessDeniedException":
+        raise error
+    logger.warning("Could not check whether the execution has continued as new. Allow %s. %s", grant, error)
+
+
 def _short_reason(reason: str | None) -> str | None:
     if not isinstance(reason, str | None):
         raise TypeError(f"A reason is text, not {type(reason).__name__}. Pass str(reason).")
@@ -307,3 +416,10 @@ def _short_reason(reason: str | None) -> str | None:
 def calls_of(client: DurableClient) -> Calls:
     """For `CloudRunner`, which also makes calls that the client does not offer."""
     return client._call
+
+
+def client_over(calls: Calls, directory: BaseDirectory | None) -> DurableClient:
+    """For `LocalRunner`, which has no boto3 client."""
+    client = DurableClient.__new__(DurableClient)
+    client._connect(calls, directory)
+    return client

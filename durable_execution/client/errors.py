@@ -2,10 +2,6 @@
 
 from .info import ExecutionInfo
 
-NOT_CANCELLABLE = (
-    "Only a handler with @durable_execution(cancellable=True) can be cancelled, and this execution's is not one. "
-    "Use stop, which ends it with no cleanup."
-)
 _ENDINGS = {"FAILED": "failed", "STOPPED": "was stopped", "TIMED_OUT": "timed out", "DELETING": "is being deleted"}
 
 

@@ -3,21 +3,21 @@
 import contextlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, cast
+from itertools import pairwise
+from typing import Any
 
+from ..protocol.continuations import NewerFormatError, read_envelope
+from ..protocol.events import ENDINGS, Entry, Event
 from ..protocol.limits import MB
-from ..protocol.records import TYPE_NAMES
+from ..protocol.qualifiers import execution_name_of
 
-Event = dict[str, Any]
 HistorySource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 HISTORY_BYTES = 256 * MB
 """An execution stores at most 100 MB, which JSON escapes and the events' own fields make larger."""
-ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionTimedOut", "ExecutionStopped")
 
-_OPERATION_TYPES = {name: type_ for type_, name in TYPE_NAMES.items() if type_ != "EXECUTION"}
 _DEPTH = 8
 _LATEST_SECONDS = 253_402_300_799
 _TEXT_FIELDS = frozenset(
@@ -31,48 +31,25 @@ class HistoryError(ValueError):
     """What was given is not a whole history."""
 
 
-class Entry:
-    """One event, taken apart. The service may add types of event, and leaves out whatever is empty."""
-
-    def __init__(self, event: Mapping[str, Any]) -> None:
-        self.event = event
-        self.type: str = event["EventType"]
-        self.details: Mapping[str, Any] = event.get(f"{self.type}Details") or {}
-        self.subject = next(filter(self.type.startswith, TYPE_NAMES.values()), "")
-        self.verb = self.type.removeprefix(self.subject)
-        self.operation_type = _OPERATION_TYPES.get(self.subject)
-        """None for an event of the execution itself, or of an invocation."""
-        retry = self.details.get("RetryDetails") or {}
-        self.attempt: int | None = retry.get("CurrentAttempt")
-        self.retry_delay: int | None = retry.get("NextAttemptDelaySeconds")
-
-    @property
-    def at(self) -> float:
-        return cast(float, self.event["EventTimestamp"])
-
-    @property
-    def verb_in_words(self) -> str:
-        return "timed out" if self.verb == "TimedOut" else self.verb.lower()
-
-    @property
-    def has_error(self) -> bool:
-        return any((self.details.get("Error") or {}).values())  # a payload, or the mark that it was left out
-
-    def payload(self, key: str) -> Any:
-        """The text of its Input or Result, or the ErrorObject of its Error."""
-        return (self.details.get(key) or {}).get("Payload")
-
-    def left_out(self, key: str) -> bool:
-        """Whether it has such a payload, and the history was fetched without it."""
-        return bool((self.details.get(key) or {}).get("Truncated"))
-
-
 def ending_of(events: Sequence[Event]) -> Event | None:
     return next((event for event in reversed(events) if event["EventType"] in ENDINGS), None)
 
 
+def split_chain(events: Iterable[Event]) -> list[list[Event]]:
+    """A chain's history is the histories of its executions, one after another. This gives each by itself."""
+    executions: list[list[Event]] = []
+    for event in events:
+        if not executions or event["EventType"] == "ExecutionStarted":
+            executions.append([])
+        executions[-1].append(event)
+    return executions
+
+
 def read_history(source: HistorySource) -> list[Event]:
-    """The events, oldest first, with timestamps in epoch seconds. `source` is a path, a reply, or a list of events."""
+    """The events, oldest first, with timestamps in epoch seconds. `source` is a path, a reply, or a list of events.
+
+    It may hold a chain, for `split_chain`.
+    """
     if isinstance(source, str | os.PathLike):
         try:
             return _events(_load(source))
@@ -105,7 +82,24 @@ def _events(document: Any) -> list[Event]:
         document = document.get("Events")
     if not isinstance(document, Sequence) or isinstance(document, str | bytes) or not document:
         raise HistoryError(f'A history is a list of events, or an object with such a list as "Events". {_SAVE_AGAIN}')
-    events = sorted((_event(event, place) for place, event in enumerate(document, 1)), key=lambda e: e["EventId"])
+    events = [_event(event, place) for place, event in enumerate(document, 1)]
+    chain = split_chain(events)
+    is_chain = all(_continues(earlier[0], later[0]) for earlier, later in pairwise(chain))
+    return [event for part in (chain if is_chain else [events]) for event in _one_execution(part)]
+
+
+def _continues(earlier: Event, later: Event) -> bool:
+    try:
+        envelope = read_envelope(Entry(later).payload("Input"), later.get("Name", ""))
+    except NewerFormatError as error:
+        raise HistoryError(str(error)) from None
+    except (ValueError, LookupError, TypeError):
+        raise HistoryError(f"The input of the execution {later['Name']} is damaged. {_SAVE_AGAIN}") from None
+    return envelope is not None and execution_name_of(envelope.previous_arn) == earlier.get("Name")
+
+
+def _one_execution(events: list[Event]) -> list[Event]:
+    events.sort(key=lambda event: event["EventId"])
     for expected, event in enumerate(events, 1):
         if event["EventId"] != expected:
             fault = f"Event {expected} is missing" if event["EventId"] > expected else f"Event {expected - 1} repeats"

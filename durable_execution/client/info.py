@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ..chains.reader import OPEN_STATUSES
+from ..protocol.continuations import read_envelope, read_pointer, unescape
+from ..protocol.kinds import SLOT
 from ..protocol.records import CANCEL_REQUEST, moment, to_ms, wire_name
 from .state import Wire, unanswered
 from .views import RecordedError, recorded_error
 
-OPEN_STATUSES = ("RUNNING", "PAUSING", "PAUSED")
 STATUSES = (*OPEN_STATUSES, "SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED", "DELETING")
 
 
@@ -26,6 +28,8 @@ class ExecutionInfo:
     payload: str | None = field(default=None, repr=False)
     """The result, as JSON text."""
     error: RecordedError | None = None
+    successor: str | None = None
+    """The ARN of the execution that it continued as. Such an execution has SUCCEEDED, and has no `payload`."""
 
     @property
     def cancelled(self) -> bool:
@@ -35,14 +39,17 @@ class ExecutionInfo:
 
 def execution_info(wire: Wire) -> ExecutionInfo:
     """From GetDurableExecution's reply or an entry of a listing, with timestamps in epoch seconds."""
+    arn, name, result = wire["DurableExecutionArn"], wire["DurableExecutionName"], wire.get("Result")
+    envelope, successor = read_envelope(wire.get("InputPayload"), name), read_pointer(result, arn)
     return ExecutionInfo(
-        arn=wire["DurableExecutionArn"],
-        name=wire["DurableExecutionName"],
+        arn=arn,
+        name=name,
         status=wire["Status"],
         started_at=moment(to_ms(wire["StartTimestamp"])),
         ended_at=moment(to_ms(wire["EndTimestamp"])) if wire.get("EndTimestamp") else None,
-        input=wire.get("InputPayload"),
-        payload=wire.get("Result"),
+        input=wire.get("InputPayload") if envelope is None else envelope.input,
+        payload=None if successor else result and unescape(result, arn),
+        successor=successor,
         error=recorded_error(wire.get("Error")),
     )
 
@@ -56,11 +63,11 @@ class CallbackInfo:
 
 
 def open_callbacks(operations: list[Wire], name: str | None) -> list[CallbackInfo]:
-    """Names are in start order, and the newest callback of each is first. The cancel request is left out."""
+    """Names are in start order, and the newest callback of each is first. The SDK's own are left out."""
     by_name: dict[str | None, list[Wire]] = {}
     for wire, label in unanswered(operations):
         wanted = name is None or label == wire_name(name)
-        if wanted and wire["Type"] == "CALLBACK" and wire.get("SubType") != CANCEL_REQUEST:
+        if wanted and wire["Type"] == "CALLBACK" and wire.get("SubType") not in (CANCEL_REQUEST, SLOT):
             by_name.setdefault(label, []).append(wire)
     # One that the workflow gave up on stays open. Those that it opened together keep their order.
     return [

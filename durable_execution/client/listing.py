@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from ..chains.reader import OPEN_STATUSES
 from ..protocol.limits import PAGE_ITEMS
 from ..protocol.qualifiers import is_alias, version_of
 from .calls import Calls
-from .info import OPEN_STATUSES, ExecutionInfo, execution_info
+from .info import ExecutionInfo, execution_info
 
 
 def executions(

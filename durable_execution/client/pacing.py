@@ -7,19 +7,11 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from time import monotonic, sleep
 
+from ..chains.reader import NEW_SECONDS, poll_delays
 from ..durations import Duration, to_seconds
+from ..protocol.limits import seconds_between
 
-_LIMITS = {
-    "get_durable_execution": 30,
-    "get_durable_execution_history": 15,
-    "list_durable_executions_by_function": 15,
-    "filter_log_events": 5,
-}
-"""Requests a second, for a whole account in one Region."""
-_SHARE = 0.8
-"""Leaves room for the console and for other processes."""
-_FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.05, 1.3, 5.0
-_NEW_SECONDS, _UNKNOWN_SECONDS = 15.0, 2.0
+_UNKNOWN_SECONDS = 2.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 
 
@@ -52,25 +44,32 @@ _jitter = random.SystemRandom()  # leaves a seeded `random` alone
 
 def pacer_for(endpoint: str, method: str) -> Pacer:
     """All clients in the process share it, so making more of them does not raise the rate."""
-    return _pacers.setdefault((endpoint, method), Pacer(1 / (_LIMITS.get(method, math.inf) * _SHARE)))
+    return _pacers.setdefault((endpoint, method), Pacer(seconds_between(method)))
 
 
-def poll_delays(longest: float = _LONGEST_POLL) -> Iterator[float]:
-    delay = _FIRST_POLL
-    while True:
-        yield delay
-        delay = min(delay * _POLL_GROWTH, longest)
+class Clock:
+    """Real time. The local runner's client has a virtual one."""
+
+    def monotonic(self) -> float:
+        return monotonic()
+
+    def pause(self, seconds: float, longest: float) -> None:
+        """As `Port.pause`."""
+        sleep(seconds)
+
+    def polls(self, timeout: Duration | None) -> Iterator[float]:
+        """Yields the seconds passed: at once, then after each delay, and last when the time is up."""
+        limit = seconds_or_forever(timeout)
+        began = self.monotonic()
+        for delay in poll_delays():
+            yield self.monotonic() - began
+            if (left := began + limit - self.monotonic()) <= 0:
+                return
+            self.pause(min(delay, left), left)
 
 
-def polls(timeout: Duration | None) -> Iterator[float]:
-    """Yields the seconds passed: at once, then after each delay, and last when the time is up."""
-    limit = math.inf if timeout is None else to_seconds(timeout, "timeout=")
-    began = monotonic()
-    for delay in poll_delays():
-        yield monotonic() - began
-        if (left := began + limit - monotonic()) <= 0:
-            return
-        sleep(min(delay, left))
+def seconds_or_forever(timeout: Duration | None) -> float:
+    return math.inf if timeout is None else to_seconds(timeout, "timeout=")
 
 
 class Patience:
@@ -84,7 +83,7 @@ class Patience:
         """The service has just given out this ARN or id, so it cannot be a wrong one."""
         with self._lock:
             now = monotonic()
-            self._sure_until[key] = now + _NEW_SECONDS
+            self._sure_until[key] = now + NEW_SECONDS
             self._sure_until.move_to_end(key)
             while next(iter(self._sure_until.values())) < now:
                 self._sure_until.popitem(last=False)

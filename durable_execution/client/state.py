@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..protocol.events import Entry, Event
 from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..protocol.records import DETAILS, STATUS_NAMES
-from .history import Entry, Event, HistoryError
+from .history import HistoryError
 
 Wire = dict[str, Any]
 

@@ -23,6 +23,7 @@ class Engine:
         self.runnable: dict[str, None] = {}
         self.invokes: list[ChainedInvoke] = []
         self.changed: dict[str, Execution] = {}
+        self.changes = 0
         self.timers = Timers(lambda execution, id: execution.operations[id].due_at if id else execution.retry_at)
         self.deadlines = Timers(lambda execution, _: execution.deadline)
 
@@ -59,6 +60,7 @@ class Engine:
 
     def touch(self, execution: Execution) -> None:
         self.changed[execution.arn] = execution
+        self.changes += 1
 
     def review(self, execution: Execution) -> None:
         """Keeps `runnable` true after a change to an execution's status, invocation or wish for one."""

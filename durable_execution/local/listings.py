@@ -2,9 +2,9 @@
 
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from durable_execution.local import history, pages
+from durable_execution.local import history, pages, wire
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import Json
 from durable_execution.local.refusals import invalid
@@ -23,6 +23,28 @@ def history_page(execution: Execution, marker: str | None, max_items: int, *, re
     if len(numbers) > count:
         page["NextMarker"] = f"event-{numbers[count]}"
     return page
+
+
+def chosen(
+    executions: Iterable[Execution],
+    function_arn: str,
+    version: str | None,
+    statuses: Collection[str],
+    name: str | None,
+    started_between: tuple[float, float],
+) -> list[Execution]:
+    if len(statuses) > 1:
+        raise invalid("Statuses takes one status at most. List each status by itself.")
+    if name is not None and version is not None:
+        raise invalid("DurableExecutionName cannot be given with a Qualifier. Leave the qualifier out.")
+    return [
+        execution
+        for execution in executions
+        if execution.runs(function_arn, version)
+        and (not statuses or execution.status in statuses)
+        and name in (None, execution.name)
+        and started_between[0] < wire.seconds(execution.root.started_at) < started_between[1]
+    ]
 
 
 def executions_page(executions: Iterable[Execution], marker: str | None, max_items: int, *, oldest_first: bool) -> Json:

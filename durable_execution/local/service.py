@@ -286,6 +286,11 @@ class LocalService:
         """GetDurableExecution's reply, with data."""
         return history.describe(self._engine.find(arn))
 
+    @property
+    def changes(self) -> int:
+        """Grows whenever any execution changes."""
+        return self._engine.changes
+
     def status(self, arn: str) -> str:
         return self._engine.find(arn).status
 

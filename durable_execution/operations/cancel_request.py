@@ -3,6 +3,7 @@
 from contextvars import copy_context
 
 from ..cancellation import TerminationReason
+from ..protocol.kinds import SEAL_ERROR
 from ..protocol.records import CANCEL_REQUEST, SUCCEEDED
 from ..runtime import SERVICE, Call, Kernel, Operation
 
@@ -14,11 +15,14 @@ class CancelRequest(Operation):
     rank = SERVICE
     suspends_for = TerminationReason.CALLBACK_PENDING
     observed = heeds_token = starts_grace = False
+    was_asked = False
+    reason: str | None = None
 
     def __init__(self, kernel: Kernel) -> None:
-        scope = kernel.scope("The handler")
-        # It takes no position, so making a handler cancellable moves no other operation.
-        super().__init__(Call(kernel, scope, "cancel-request"), CANCEL_REQUEST, (scope, -1, 0, "cancel-request"))
+        # It takes no position, so making a handler cancellable moves no other operation. It is outside the handler's
+        # context, as a hand-over still heeds it when that has ended.
+        scope = kernel.aside(kernel.scope("The handler").token)
+        super().__init__(Call.at(kernel, scope, "cancel-request", "cancel-request"), CANCEL_REQUEST)
         self._variables = copy_context()
 
     def launch(self) -> None:
@@ -27,5 +31,7 @@ class CancelRequest(Operation):
     def deliver(self) -> None:
         super().deliver()
         record = self.final_record()
-        said = record.result if record.status == SUCCEEDED else record.error.get("ErrorMessage")
-        self.token.fire_as_workflow_code(said or None, self._variables)
+        if record.error.get("ErrorType") != SEAL_ERROR:
+            said = record.result if record.status == SUCCEEDED else record.error.get("ErrorMessage")
+            self.was_asked, self.reason = True, said or None
+            self.token.fire_as_workflow_code(self.reason, self._variables)

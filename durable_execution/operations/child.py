@@ -30,6 +30,8 @@ class ChildContext(StoredOperation):
     _error: ErrorObject | None = None
     hidden_failure: Exception | None = None
     """A failure that the body gave as the cause of its cancellation."""
+    before_closing: tuple[Callable[[], None], ...] = ()
+    """Called just before its outcome is written, after which a replay skips its body."""
     _token_fired = False
     """Whether the body's token had fired when the body ended."""
 
@@ -167,6 +169,8 @@ class ChildContext(StoredOperation):
     def _close(self) -> None:
         if self.settled:
             return
+        for action in self.before_closing:
+            action()
         self.seal_context()
         if (payload := self.payload) is None:
             self.write(self.update("FAIL", Error=self._error))

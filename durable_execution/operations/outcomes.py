@@ -7,7 +7,7 @@ from ..errors import SerializationError
 from ..protocol.limits import ERROR_BYTES, PAYLOAD_BYTES, utf8_size
 from ..protocol.records import ErrorObject
 from ..runtime import Context, Kernel, Operation
-from ..serialization import Codec, decode_error, encode_error
+from ..serialization import UNDECLARED, Codec, decode_error, encode_error, stored_codec
 
 
 class RawText:
@@ -28,6 +28,9 @@ class NoResult:
 
     def deserialize(self, text: str) -> None:
         return None
+
+
+NO_RESULT = stored_codec(UNDECLARED, NoResult())
 
 
 def round_trip(operation: Operation, codec: Codec, value: Any) -> tuple[str, Any]:

@@ -6,20 +6,25 @@ from typing import Any, Self, TypeVarTuple
 
 from ..cancellation import CancellationToken, is_cancellation, unfold
 from ..durations import Duration
+from ..protocol.fingerprints import fingerprint
 from ..retry import RetryPolicy
-from ..runtime import Kernel, Scope, Shield
-from .outcomes import NoResult, recorded
+from ..runtime import Call, Kernel, Scope, Shield
+from .arguments import check_body, check_common, name_for
+from .child import ChildContext, ContextBody
+from .outcomes import NO_RESULT, NoResult, recorded
+from .retrying import check_retry, with_retries
 from .step import StepContext, plan_step
 
 Args = TypeVarTuple("Args")
+_Undo = Callable[[Scope], Coroutine[Any, Any, Any]]
 
 
 class Saga:
     """Made by `ctx.saga()`. Leaving the block normally, or suspending inside it, undoes nothing."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-        self._undo_steps: list[tuple[Callable[[Scope], Coroutine[Any, Any, Any]], str | None]] = []
+    def __init__(self, kernel: Kernel, with_context: Callable[[Any, tuple[Any, ...]], ContextBody]) -> None:
+        self._kernel, self._with_context = kernel, with_context
+        self._undo_steps: list[tuple[_Undo, str | None]] = []
         self._scope: Scope | None = None
         self._open = False
 
@@ -40,14 +45,7 @@ class Saga:
         For an undo step that never runs twice, pass `at_most_once=True` together with `retry=Retry.NEVER`.
         """
         call = "saga.on_failure()"
-        scope = self._kernel.scope(call)
-        if not self._open or self._scope is None:
-            raise RuntimeError("saga.on_failure() must be called inside its `async with ctx.saga() as saga` block.")
-        if scope.context is not self._scope.context:
-            raise RuntimeError(
-                "saga.on_failure() was called in a child context, which a replay may skip, and the undo step with it. "
-                "Add it before starting that context, or give the context a saga of its own."
-            )
+        scope = self._scope_for(call)
         undo_step = plan_step(
             self._kernel,
             call,
@@ -61,9 +59,50 @@ class Saga:
             serializer=NoResult(),
             undoes=True,
         )
+        self._add(scope, undo_step, key)
+
+    def on_failure_in_child_context(
+        self,
+        body: Callable[[Any, CancellationToken, *Args], object],
+        /,
+        *args: *Args,
+        name: str | None = None,
+        key: str | None = None,
+        retry: RetryPolicy | None = None,
+    ) -> None:
+        """As `on_failure`, but the undo is the workflow code `body(ctx, token, *args)`, so it can invoke or wait.
+
+        It runs in a child context that no cancellation stops, and by default it is not retried.
+        """
+        call = "saga.on_failure_in_child_context()"
+        scope = self._scope_for(call)
+        check_body(body, ("ctx", "token"), len(args), call)
+        check_common(name, None, key)
+        check_retry(retry)
+        label, given = name_for(name, body), fingerprint(body, args)
+
+        def attempt(request: Call) -> Callable[[], Coroutine[Any, Any, Any]]:
+            return ChildContext(request, "RunInChildContext", self._with_context(body, args), NO_RESULT).result
+
+        self._add(
+            scope, lambda at: with_retries(Call(self._kernel, at, label, None, key, given, args), attempt, retry), key
+        )
+
+    def _scope_for(self, call: str) -> Scope:
+        scope = self._kernel.scope(call)
+        if not self._open or self._scope is None:
+            raise RuntimeError(f"{call} must be called inside its `async with ctx.saga() as saga` block.")
+        if scope.context is not self._scope.context:
+            raise RuntimeError(
+                f"{call} was called in a child context, which a replay may skip, and the undo step with it. "
+                "Add it before starting that context, or give the context a saga of its own."
+            )
+        return scope
+
+    def _add(self, scope: Scope, undo: _Undo, key: str | None) -> None:
         if key is not None:
             scope.take_key(key)  # now, as a clash that showed only after a failure would cost the undoing
-        self._undo_steps.append((undo_step, key))
+        self._undo_steps.append((undo, key))
 
     async def __aenter__(self) -> Self:
         if self._scope is not None:
@@ -81,8 +120,7 @@ class Saga:
         self._scope.blocks = self._outer_blocks
         try:
             if error is not None and self._calls_for_undoing(error):
-                async with Shield(kernel):
-                    await self._compensate(error)
+                await self._compensate(error)
         finally:
             self._open = False
             kernel.open_cleanups -= 1
@@ -95,17 +133,7 @@ class Saga:
 
     async def _compensate(self, error: BaseException) -> None:
         left_running = list(self._block.tasks)
-        # In a task of its own, so that a second task.cancel() cannot leave the undoing half done.
-        undoing = self._kernel.scope("A saga").for_task("saga").start_task(self._undo())
-        cancellation = None
-        while not undoing.done():
-            try:
-                await asyncio.wait([undoing])
-            except asyncio.CancelledError as again:
-                if not self._kernel.is_running:
-                    raise
-                cancellation = again
-        undo_failures = undoing.result()
+        undo_failures, cancellation = await Shield(self._kernel).see_through(self._undo(), "saga")
         if failures := [*_failures_of(left_running, besides=error), *undo_failures]:
             # A group that held a CancelledError would pass `except Exception` by.
             members = [error, *failures] if isinstance(error, Exception) else failures

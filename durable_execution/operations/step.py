@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from functools import cached_property
-from typing import Any, ClassVar, assert_never
+from typing import Any, assert_never
 
 from ..cancellation import CancellationToken, TerminationReason
 from ..durations import Duration, to_seconds, whole_seconds
@@ -49,7 +49,7 @@ class Step(StoredOperation):
     """
 
     type = "STEP"
-    kind: ClassVar[str] = "Step"
+    kind = "Step"
     has_body = True
     waits_at = PENDING
     suspends_for = TerminationReason.RETRY_SCHEDULED

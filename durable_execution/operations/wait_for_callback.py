@@ -8,14 +8,12 @@ from ..errors import CallbackSubmitterError, OperationCanceledError
 from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..retry import RetryPolicy
 from ..runtime import Body, Call
-from ..serialization import UNDECLARED, Codec, stored_codec
+from ..serialization import Codec
 from .callback import CallbackOperation
 from .child import ChildContext
-from .outcomes import NoResult, RawText, read_result, recorded
+from .outcomes import NO_RESULT, RawText, read_result, recorded
 from .reading import Reading
 from .step import Step
-
-_NO_RESULT = stored_codec(UNDECLARED, NoResult())
 
 
 def wait_for_callback(
@@ -26,7 +24,7 @@ def wait_for_callback(
         operation = CallbackOperation(Call(call.kernel, inner), timeouts)
         operation.label = f"callback of the {context}"
         callback = await operation.create(RawText())
-        step = Step(Call(call.kernel, inner), submitter, _NO_RESULT, retry, leading=(callback.id,))
+        step = Step(Call(call.kernel, inner), submitter, NO_RESULT, retry, leading=(callback.id,))
         step.label = f"submitter of the {context}"
         try:
             await step.result()

@@ -58,19 +58,28 @@ def _exchange(method: Callable[..., dict[str, Any]], parameters: dict[str, objec
         if error.operation_name not in ("CheckpointDurableExecution", "GetDurableExecutionState"):
             # STS or SSO refused to renew the credentials, which says nothing about this request.
             raise failures.unanswered(error) from error
-        details = error.response["Error"]
-        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-        raise failures.refused(status, details.get("Code") or str(status), details.get("Message") or "") from error
+        raise service_error(error) from error
     except ParamValidationError as error:
         # The service would refuse the same request, so another attempt is of no use.
         raise ServiceError(400, "InvalidParameterValueException", str(error)) from error
     except Exception as error:  # botocore's parser raises built-in errors on a malformed body
         raise failures.unanswered(error) from error
-    reply = {key: to_wire(value) for key, value in response.items() if key != "ResponseMetadata"}
-    if not reply:
+    if not (reply := wire_reply(response)):
         # botocore reads a body that is not JSON as an empty reply, which would pass for a withheld token.
         raise failures.unreadable()
     return reply
+
+
+def service_error(error: ClientError) -> ServiceError:
+    details = error.response.get("Error", {})
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return failures.refused(status, details.get("Code") or str(status), details.get("Message") or "")
+
+
+def wire_reply(response: dict[str, Any]) -> dict[str, Any]:
+    if (stream := response.pop("Payload", None)) is not None:
+        stream.read()  # which frees the connection of an Invoke call
+    return {key: to_wire(value) for key, value in response.items() if key != "ResponseMetadata"}
 
 
 def to_wire(value: object) -> object:

@@ -118,7 +118,7 @@ def _direct_route(endpoint: settings.Endpoint, credentials: Credentials | None) 
 
     transport = DirectTransport(
         endpoint,
-        (lambda: credentials) if credentials else _session().get_credentials().get_frozen_credentials,
+        (lambda: credentials) if credentials else configured_session().get_credentials().get_frozen_credentials,
         connect_timeout=CONNECT_TIMEOUT,
         read_timeout=READ_TIMEOUT,
         connections=CONNECTIONS,
@@ -129,11 +129,11 @@ def _direct_route(endpoint: settings.Endpoint, credentials: Credentials | None) 
 def _client_route() -> _Route:
     from durable_execution.protocol.boto import BotoTransport
 
-    client = _session().create_client("lambda")
+    client = configured_session().create_client("lambda")
     return _Route(BotoTransport(client), client.close)
 
 
-def _session() -> Any:
+def configured_session() -> Any:
     """A botocore session that has a region and credentials."""
     from botocore.config import Config
     from botocore.exceptions import NoCredentialsError, NoRegionError

@@ -18,8 +18,33 @@ ORDER: Final = "Order"
 ARGUMENTS: Final = "Arguments"
 READING: Final = "Reading"
 RESUME: Final = "Resume"
-BOOKKEEPING: Final = (ORDER, ARGUMENTS, READING, RESUME)
-"""The records that the SDK keeps for itself, and that workflow code never asks for."""
+HOLD: Final = "Hold"
+PATCH: Final = "Patch"
+PUBLISH: Final = "Publish"
+TALLY: Final = "Tally"
+HISTORY_FULL: Final = "HistoryFull"
+SLOT: Final = "Inbox"
+REPLY: Final = "Reply"
+REFUSAL: Final = "Refusal"
+INBOX_LEFT: Final = "InboxLeft"
+INBOX_CLOSED: Final = "InboxClosed"
+UNREAD: Final = "Unread"
+SEAL: Final = "Seal"
+SUCCESSOR: Final = "Successor"
+HAND_OVER: Final = "HandOver"
+START: Final = "StartExecution"
+SEND: Final = "SendMessage"
+END_CHILD: Final = "EndInvoke"
+BOOKKEEPING: Final = (
+    *(ORDER, ARGUMENTS, READING, RESUME, HOLD, PATCH, PUBLISH, TALLY),
+    *(REPLY, REFUSAL, INBOX_LEFT, INBOX_CLOSED, UNREAD),
+)
+"""The records that the SDK keeps for itself, and that no operation claims."""
+
+SEAL_ERROR: Final = "DurableExecution.Sealed"
+"""The ErrorType with which an execution fails its own open callbacks."""
+MARK: Final = '"$durable"'
+"""The key of an input or a result that links two executions. See `continuations.py`."""
 
 
 class Label(NamedTuple):
@@ -49,6 +74,23 @@ LABELS: Final = {
     ARGUMENTS: Label(ARGUMENTS, "changed arguments", "noted"),
     READING: Label(READING, "validated value", "noted"),
     RESUME: Label(RESUME, "wait for a new invocation"),
+    HOLD: Label(HOLD, "hold"),
+    PATCH: Label(PATCH, "patch", "decided"),
+    PUBLISH: Label(PUBLISH, "state", "published"),
+    TALLY: Label(TALLY, "size of history", "noted"),
+    HISTORY_FULL: Label(HISTORY_FULL, "time to continue as new", "noted"),
+    SLOT: Label("inbox slot", "message"),
+    REPLY: Label(REPLY, "reply", "sent"),
+    REFUSAL: Label(REFUSAL, "message", "refused"),
+    INBOX_LEFT: Label(INBOX_LEFT, "inbox", "left by its context"),
+    INBOX_CLOSED: Label(INBOX_CLOSED, "inbox", "closed"),
+    UNREAD: Label(UNREAD, "messages", "left unread"),
+    SEAL: Label("seal", "seal"),
+    SUCCESSOR: Label("naming of the successor", "successor", "named"),
+    HAND_OVER: Label("hand-over", "hand-over"),
+    START: Label("start", "start"),
+    SEND: Label("send", "send"),
+    END_CHILD: Label("ending of an invoke", "end invoke"),
 }
 
 

@@ -27,6 +27,21 @@ CALLBACK_TIMEOUT_SECONDS = 99_999_999
 EXECUTION_OPERATIONS = 30_000
 EXECUTION_BYTES = 100 * MB
 
+_CALLS_A_SECOND = {
+    "get_durable_execution": 30,
+    "get_durable_execution_history": 15,
+    "list_durable_executions_by_function": 15,
+    "filter_log_events": 5,
+}
+"""For a whole account in one Region."""
+_SHARE = 0.8
+"""Leaves room for the console and for other processes."""
+
+
+def seconds_between(method: str) -> float:
+    """How far apart one process keeps the calls that boto3 names so."""
+    return 1 / (_CALLS_A_SECOND[method] * _SHARE) if method in _CALLS_A_SECOND else 0
+
 
 def utf8_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))

@@ -8,6 +8,7 @@ from .claims import is_new_work
 from .failure_log import is_failure_line, log_failed_attempt
 from .host import HOST_ATTRIBUTE, Host
 from .invocation import Invocation
+from .journal.quotas import usage
 from .journal.state import ExecutionState
 from .kernel import Kernel, Options, current_log_fields
 from .loop.queues import QueueLoop
@@ -28,6 +29,7 @@ __all__ = [  # noqa: RUF022
     "Kernel", "Call", "Operation", "Caller", "Progress", "SERVICE", "Reply", "failure",  # to record and await
     "Body", "Ending", "Raised", "Returned", "Stopped", "as_failure", "log_failed_attempt",  # to run a body
     "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
+    "usage",  # to count what history holds
     "current_kernel", "current_log_fields", "is_failure_line",  # for integrations
     "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
 ]

@@ -16,6 +16,7 @@ from .log import Log
 from .order.deliverable import Deliverable
 
 _OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, kinds.MAP_ITERATION, kinds.PARALLEL_BRANCH)
+_NEVER_MADE = (*BOOKKEEPING, CANCEL_REQUEST)
 _BATCHES = {kinds.MAP: "items", kinds.PARALLEL: "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
 _FIX = (
@@ -36,13 +37,14 @@ class Claims:
         self.may_yet_get_there: Callable[[], bool] = lambda: False
         """Whether workflow code waits for a thread or a socket, after which it may claim more."""
         self._unclaimed = {record.id[: ids.STEM]: record for record in self._loaded}
-        self._has_corrections = any(record.subtype == ARGUMENTS for record in self._loaded)
+        self._has_corrections = ARGUMENTS in self._state.subtypes
         self.checked = not self._loaded
         self.made = 0
         """How many operations workflow code has made in this invocation."""
         self.blamed_id: str | None = None
         self._turns: list[int] | None = None
         self._new: list[Deliverable] = []
+        self._skipped: set[str] | None = None
         self._timer_packages: set[tuple[str | None, str]] = set()
         self._displaced: set[_Signature] = set()
         """The signatures of records that were claimed with other arguments."""
@@ -178,14 +180,29 @@ class Claims:
 
     def missed(self) -> list[Record]:
         """The unclaimed records that show that this replay has gone another way."""
-        records, skipped = self._state.records, set[str]()
         if not self._unclaimed:
             return []
+        skipped = self._skipped_ids()
+        return [record for record in self._unclaimed.values() if record.id not in skipped and self._matters(record)]
+
+    def has_more_since(self, epoch_ms: int) -> bool:
+        """Whether history has an operation that began at that time or later, and that this replay has yet to make."""
+        if self.checked:
+            return False
+        if self._skipped is None:  # nothing is written before the check, so this cannot change until then
+            self._skipped = self._skipped_ids()
+        for record in reversed(self._unclaimed.values()):
+            if record.start_ms >= epoch_ms and record.id not in self._skipped and record.subtype not in _NEVER_MADE:
+                return True
+        return False
+
+    def _skipped_ids(self) -> set[str]:
+        records, skipped = self._state.records, set[str]()
         for record in self._loaded:  # a parent comes before its children
             parent = records.get(record.parent_id or "")
             if parent is not None and (parent.id in skipped or _is_skipped(parent)):
                 skipped.add(record.id)
-        return [record for record in self._unclaimed.values() if record.id not in skipped and self._matters(record)]
+        return skipped
 
     def _matters(self, record: Record) -> bool:
         if record.subtype == CANCEL_REQUEST:  # a handler that is no longer cancellable leaves one behind

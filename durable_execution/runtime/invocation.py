@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import cpython
 from ..cancellation import TerminationReason, is_cancellation, make_trigger
+from ..errors import NonDeterminismError
 from ..protocol.limits import REPLY_BYTES
 from ..protocol.transport import ServiceError
 from .aio import teardown
@@ -18,7 +19,7 @@ from .failure_log import log_failed_execution
 from .host import Host
 from .journal.checkpointer import Checkpointer
 from .journal.quotas import Quotas
-from .journal.resumption import ask_to_resume
+from .journal.resumption import ask_to_resume, hold_update
 from .journal.state import ExecutionState
 from .kernel import Kernel, Options
 from .links import Link, make_source_trigger
@@ -111,7 +112,7 @@ class Invocation:
             from .observers import Observers  # it takes milliseconds to load
 
             kernel.observers = self._bodies.watcher = observers = Observers(core, self._lambda_context, options.plugins)
-            checkpointer.after_change = observers.state_changed
+            checkpointer.after_change.append(observers.state_changed)
             observers.invocation_started()
         if core.state.refusal is not None:
             core.termination.fault(core.state.refusal)
@@ -157,10 +158,30 @@ class Invocation:
                 await self._resume_or(
                     InvocationRetry("An operation finished during suspension: Lambda must invoke again.")
                 )
+        elif self._should_hold(reply):
+            await self._hold(reply["Error"]["ErrorMessage"])
         elif len(result := reply.get("Result", "")) > REPLY_BYTES // 16 and len(json.dumps(reply)) > REPLY_BYTES:
             self._termination.store_result()
             update = {"Id": core.state.id_for("result"), "Type": "EXECUTION", "Action": "SUCCEED", "Payload": result}
             await self._checkpointer.write_now(update)
+
+    def _should_hold(self, reply: Reply) -> bool:
+        is_astray = reply.get("Error", {}).get("ErrorType") == NonDeterminismError.__name__
+        is_fault = self._termination.reason is TerminationReason.WORKFLOW_FAULT
+        return is_astray and is_fault and self._options.holds_on_nondeterminism and self._host.writes
+
+    async def _hold(self, message: str) -> None:
+        state = self._core.state
+        self._log.logger().error("The execution is on hold until its code is rolled back or mended. %s", message)
+        retry = InvocationRetry(f"The execution is on hold: Lambda must invoke again. {message}")
+        if state.refusal is not None:  # a record of ours would spoil the history for the release that wrote it
+            self._termination.reply = retry
+            return
+        if (update := hold_update(state, "nondeterminism")) is not None:
+            await self._checkpointer.write_now(update)
+        if self._termination.phase is not Phase.CUT_OFF:
+            is_running = hold_update(state, "nondeterminism") is None  # else its end came in the reply
+            self._termination.reply = {"Status": "PENDING"} if is_running else retry
 
     async def _resume_or(self, retry: BaseException) -> None:
         will_resume = await ask_to_resume(self._checkpointer)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from ..cancellation import CancellationToken, TerminationReason, Trigger
 from ..errors import NonDeterminismError
-from ..protocol.records import SUCCEEDED
-from ..serialization import Serializer
+from ..protocol.records import SUCCEEDED, Record
+from ..serialization import Codec, Serializer
 from .core import Core
+from .journal.resumption import hold_update
 from .journal.transfers import Transfers
 from .termination import RUNNING, Reply
 from .tree.context import Context
@@ -19,7 +20,9 @@ from .tree.tokens import WorkflowToken
 from .work.attempts import BODY, Bodies, Body
 
 if TYPE_CHECKING:
+    from ..chains.directory import BaseDirectory
     from ..plugins import Plugin
+    from ..protocol.port import Port
     from .observers import Observers
 
 T = TypeVar("T")
@@ -37,6 +40,11 @@ class Options(NamedTuple):
     serializer: Serializer | None
     log_replays: bool
     plugins: tuple[Plugin, ...]
+    client: Any
+    directory: BaseDirectory | None
+    holds_on_nondeterminism: bool
+    continue_after_operations: int
+    continue_after_age: float
 
 
 class Hooks(Protocol):
@@ -57,10 +65,16 @@ class Kernel:
     observers: Observers | None = None
     make_link: Callable[[Position, Sequence[CancellationToken]], Trigger]
     """An operation may need a link, and a link is itself recorded by an operation. So the invocation supplies this."""
+    input_codec: Codec
+    """The handler's, which also writes a successor's input."""
+    office: Any = None
+    """Where `operations/office/` keeps its state, in an invocation that needs any."""
 
     def __init__(self, core: Core, options: Options, lambda_context: Any) -> None:
         self.core, self.options, self.lambda_context = core, options, lambda_context
-        self.arn, self.input = core.state.arn, core.state.execution.input
+        self.arn, self.input, self.envelope = core.state.arn, core.state.input, core.state.envelope
+        self.started_ms, self.stored_subtypes = core.state.execution.start_ms, core.state.subtypes
+        self.directory = core.machine.directory(options.directory)
         self.log, self.termination = core.log, core.termination
         self.transfers = Transfers(core.loop, core.termination)
         self.transfer = self.transfers.start
@@ -135,18 +149,59 @@ class Kernel:
         """Nothing is delivered or started until the returned function is called."""
         return self.core.holds.take_one()
 
-    def read_note(self, path: str) -> str | None:
+    def note(self, path: str) -> Record | None:
         record = self.core.state.records.get(self.core.state.id_for(path))
-        return record.result if record is not None and record.status == SUCCEEDED else None
+        return record if record is not None and record.status == SUCCEEDED else None
+
+    def read_note(self, path: str) -> str | None:
+        return None if (record := self.note(path)) is None else record.result
 
     def write_note(self, context: Context, path: str, subtype: str, payload: str) -> None:
         """Stores a fact that takes no position. Nothing starts until it is stored, so no body can act on it sooner."""
         self.when_live(lambda: context.write_note(self.core.state.id_for(path), subtype, payload, self.hold()))
 
+    def post_note(self, path: str, subtype: str, payload: str) -> None:
+        """Queues a top-level note behind what is queued already, and holds nothing back. Call it only when live."""
+        if self.note(path) is None:
+            self.root.write_note(self.core.state.id_for(path), subtype, payload, lambda: None)
+
+    def after_writes(self, action: Callable[[], None]) -> None:
+        """Runs `action` once all that is queued is stored. Call it only when live."""
+        self.core.checkpointer.write((), action)
+
+    def records(self) -> Iterable[Record]:
+        """Those that this invocation has seen, oldest first."""
+        return self.core.state.records.values()
+
+    def on_change(self, listener: Callable[[Iterable[Record]], None]) -> None:
+        """Has it called with the records in each reply."""
+        self.core.checkpointer.after_change.append(listener)
+
+    @property
+    def deliveries(self) -> int:
+        """How many recorded events there have been in this invocation."""
+        return len(self.core.scheduler.order.delivered)
+
+    def has_more_since(self, epoch_ms: int) -> bool:
+        """Whether an earlier invocation made an operation at that time or later, which this one has yet to make."""
+        return self.core.claims.has_more_since(epoch_ms)
+
+    def aside(self, token: WorkflowToken | None = None) -> Scope:
+        """A scope in a new top-level context, whose operations outlast the handler's. Make them with `Call.at`."""
+        return Scope(Context(self.core, "aside", None, None), "aside", token or self.token, None)
+
+    def port(self) -> Port:
+        return self.core.machine.port(self.options.client)
+
+    def come_back_later(self, cause: str) -> None:
+        """Has Lambda invoke again, after a pause that grows."""
+        if (update := hold_update(self.core.state, cause)) is not None:
+            self.core.checkpointer.write([update], lambda: None)
+
     def finish(self, reply: Reply) -> None:
         """Ends the execution. A result or a clean cancel must not rest on a replay that went astray; an error may."""
         has_failed = reply["Status"] == "FAILED" and reply is not self.termination.cancelled_reply
-        if has_failed or self.core.claims.check():
+        if (has_failed and not self.options.holds_on_nondeterminism) or self.core.claims.check():
             self.termination.resolve(TerminationReason.HANDLER_FINISHED, reply)
         else:
             self.when_live(partial(self.finish, reply))
@@ -155,6 +210,9 @@ class Kernel:
         """Ends the invocation as a crash would: nothing more is stored."""
         self.termination.cut_off(error)
         self.core.loop.after(_KILL_SECONDS, self.bodies.abandon)
+
+    def unreached(self) -> list[Record]:
+        return [] if self.core.claims.checked else self.core.claims.missed()
 
     def explain_unreached(self) -> str | None:
         """Says how the replay has gone another way than history, if it has."""

@@ -71,7 +71,7 @@ class CancelNote(Operation):
 
     def __init__(self, kernel: Kernel, position: Position, link: Link) -> None:
         scope, kind, index, path = position
-        super().__init__(Call(kernel, scope), CANCEL, (scope, kind, index, f"{path}/cancel"))
+        super().__init__(Call(kernel, scope, position=(scope, kind, index, f"{path}/cancel")), CANCEL)
         self._fires = link
         self._variables = copy_context()
         if self.record is not None:

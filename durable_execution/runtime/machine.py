@@ -1,5 +1,7 @@
 """The clock, the network and the warnings of the machine that an invocation runs on."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import selectors
@@ -7,11 +9,15 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import DeterminismWarning
 from ..protocol.transport import Transport
 from .loop.queues import QueueLoop
+
+if TYPE_CHECKING:
+    from ..chains.directory import BaseDirectory
+    from ..protocol.port import Port
 
 
 def emit_warning(warning: DeterminismWarning) -> None:
@@ -59,6 +65,16 @@ class Machine:
 
             self._executor = ThreadPoolExecutor(1, "durable-checkpoint")
         return await asyncio.wrap_future(self._executor.submit(request))
+
+    def port(self, client: Any) -> Port:
+        """The way to other executions. `client` is the decorator's."""
+        from ..protocol.lambda_port import LambdaPort
+
+        return LambdaPort(client)
+
+    def directory(self, given: BaseDirectory | None) -> BaseDirectory | None:
+        """The directory to keep up, if the decorator has this one."""
+        return given
 
     def close(self) -> None:
         if self._executor is not None:

@@ -42,7 +42,7 @@ class Observers:
             request_id=getattr(lambda_context, "aws_request_id", None),
             started_at=self._now(),
             is_first=len(core.state.records) == 1,
-            input=execution.input,
+            input=core.state.input,
             lambda_context=lambda_context,
         )
 

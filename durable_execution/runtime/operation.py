@@ -41,10 +41,21 @@ class Call:
         key: str | None = None,
         fingerprint: Fingerprint = NO_FINGERPRINT,
         args: Sequence[Any] = (),
+        position: Position | None = None,
     ) -> None:
+        """`position` is for an operation that does not take the next one in its scope."""
         self.kernel, self.scope, self.name = kernel, scope, name
         self.token, self.key = token, key
-        self.fingerprint, self.args = fingerprint, args
+        self.fingerprint, self.args, self.position = fingerprint, args, position
+
+    @classmethod
+    def at(cls, kernel: Kernel, scope: Scope, path: str, name: str | None = None) -> "Call":
+        """For an operation of the SDK's own, whose id follows from `path` alone. It moves no other operation."""
+        return cls(kernel, scope, name, position=(scope, -1, 0, path))
+
+    def take_position(self) -> Position:
+        scope, key = self.scope, self.key
+        return self.position or (scope.take(OPERATION) if key is None else scope.take_key(key))
 
 
 class Operation(Deliverable):
@@ -68,11 +79,11 @@ class Operation(Deliverable):
     _attempt: Attempt | None = None
     _waiter: asyncio.Future[None] | None = None
 
-    def __init__(self, call: Call, subtype: str, position: Position | None = None) -> None:
-        self.kernel, scope, key = call.kernel, call.scope, call.key
+    def __init__(self, call: Call, subtype: str) -> None:
+        self.kernel, scope = call.kernel, call.scope
         self.core = core = scope.core
         self.context = scope.context
-        self.position = position or (scope.take(OPERATION) if key is None else scope.take_key(key))
+        self.position = call.take_position()
         self.stem = digest(self.position[3])
         self.sequence = next(core.loop.sequence)
         self.caller, self.progress = MADE, IDLE
@@ -167,6 +178,12 @@ class Operation(Deliverable):
         self.expect()
         if self.heeds_token and not (self.has_body and self.progress is RECORDED):
             self.token.seen.listen(self._on_token)
+
+    def stand_by(self) -> None:
+        """Sets going an operation that no workflow code awaits. A replay does this for it before any such code runs."""
+        self.caller = self.caller.to(AWAITED)
+        self.expect()
+        self.requested_at = 0
 
     def expect(self) -> None:
         """Enters the awaited event into the order of deliveries. A callback does so a second time, for its answer."""

@@ -1,6 +1,12 @@
 """A shield: a block whose operations run although their context was cancelled."""
 
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
 from .kernel import Kernel
+
+T = TypeVar("T")
 
 
 class Shield:
@@ -28,3 +34,20 @@ class Shield:
             block.unshield()
         self._scope.context.disengage()
         self._kernel.open_cleanups -= 1
+
+    async def see_through(self, cleanup: Coroutine[Any, Any, T], label: str) -> tuple[T, asyncio.CancelledError | None]:
+        """Runs `cleanup` under the shield, in a task of its own, so that a `task.cancel()` cannot leave it half done.
+
+        Returns its result, and such a cancel for the caller to raise. `label` goes into ids.
+        """
+        async with self:
+            task = self._scope.for_task(label).start_task(cleanup)
+            cancellation = None
+            while not task.done():
+                try:
+                    await asyncio.wait([task])
+                except asyncio.CancelledError as again:
+                    if not self._kernel.is_running:
+                        raise
+                    cancellation = again
+            return task.result(), cancellation

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ..client.history import Event
 from ..client.info import ExecutionInfo, execution_info
 from ..client.state import Wire, unanswered
 from ..errors import DeterminismWarning
 from ..local.history import event_numbered
+from ..protocol.events import Event
 from ..protocol.kinds import CALLBACK
 from .execution import Execution
 from .handlers import Handler

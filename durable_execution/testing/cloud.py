@@ -5,6 +5,7 @@ import threading
 from functools import partial
 from typing import Any, Self
 
+from ..chains.directory import BaseDirectory
 from ..client import DurableClient
 from ..client.arguments import function_and_qualifier, function_of
 from ..client.calls import Calls, boto_client
@@ -35,6 +36,7 @@ class CloudRunner:
         timeout: Duration = 120,
         logs_client: Any = None,
         log_group: str | None = None,
+        directory: BaseDirectory | None = None,
     ) -> None:
         if callable(function):
             raise TypeError("CloudRunner takes a deployed function's name or ARN. To run a handler, use LocalRunner.")
@@ -45,7 +47,9 @@ class CloudRunner:
         self._profile = profile
         self._log_group = log_group
         # Making a boto3 client reads files and may fetch credentials, so it is left to a thread.
-        self._make_client = partial(DurableClient, client, endpoint_url=endpoint_url, profile=profile, region=region)
+        self._make_client = partial(
+            DurableClient, client, endpoint_url=endpoint_url, profile=profile, region=region, directory=directory
+        )
         self._client = None if client is None else self._make_client()
         self._logs_client = logs_client
         self._lock = threading.Lock()

@@ -12,16 +12,17 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from botocore.exceptions import ClientError
 
+from ..chains.reader import OPEN_STATUSES, poll_delays
 from ..client import DurableClient
 from ..client.calls import error_code
 from ..client.client import calls_of
-from ..client.following import catch_up, has_ended
-from ..client.history import Entry, Event
-from ..client.info import OPEN_STATUSES, open_callbacks
-from ..client.pacing import poll_delays
-from ..client.state import Wire
+from ..client.following import catch_up, has_ended, successor_in
+from ..client.info import open_callbacks
+from ..client.state import Wire, operations_in
 from ..durations import Duration, to_seconds
-from ..serialization import Codec
+from ..protocol.continuations import read_pointer
+from ..protocol.events import Entry, Event
+from ..serialization import UNDECLARED, Codec
 from .inspection import InspectedExecution
 from .world import WorkflowStuckError
 
@@ -64,14 +65,36 @@ class CloudExecution(InspectedExecution):
         self._timeout = timeout
         self._read_logs = read_logs
         self._description: Wire = {"Status": "RUNNING", "StartTimestamp": time.time()}
+        self._chain = [arn]
+        self._earlier: list[Event] = []
         self._events: list[Event] = []
+        """Those of the chain's last execution."""
         self._changed_at = time.monotonic()
         self._reading = asyncio.Lock()
         super().__init__(arn, result_codec)
 
     @property
     def history(self) -> list[Event]:
-        return list(self._events)
+        return [*self._earlier, *self._events]
+
+    @property
+    def chain(self) -> list[str]:
+        return list(self._chain)
+
+    async def send(self, body: Any, *, id: str | None = None, timeout: Duration | None = 30) -> str:
+        """Puts a message in the inbox, and returns its id once the workflow waits again."""
+        return await self._act(partial(self._client.send, self._chain[-1], body, id=id, timeout=timeout))
+
+    async def ask(
+        self, body: Any, *, id: str | None = None, result_type: Any = UNDECLARED, timeout: Duration | None = None
+    ) -> Any:
+        """Sends a message, and returns the workflow's reply. `timeout` is the runner's by default."""
+        seconds = self._timeout if timeout is None else timeout
+        reply = await in_thread(
+            self._client.ask, self._chain[-1], body, id=id, result_type=result_type, timeout=seconds
+        )
+        await self._settle()
+        return reply
 
     async def refresh(self) -> Self:
         """Reads the execution's present state."""
@@ -83,9 +106,11 @@ class CloudExecution(InspectedExecution):
         """Waits for the execution's end. `timeout` replaces the runner's."""
         async with self._limit("its end", timeout):
             delays = poll_delays(_LONGEST_POLL)
-            while not self._ended() and await self._is_open():
-                await asyncio.sleep(next(delays))
-            await self._read_until(self._ended)
+            while not self._ended():
+                if await self._is_open():
+                    await asyncio.sleep(next(delays))
+                else:
+                    await self._read_until(partial(self._has_left, self._chain[-1]))
         return self
 
     async def advance(self, duration: Duration) -> Self:
@@ -97,10 +122,10 @@ class CloudExecution(InspectedExecution):
         """Waits until a callback with this name, or any callback, is open. Of namesakes, it gives the newest."""
         wanted = "a callback" if name is None else f"the callback {name!r}"
         async with self._limit(wanted):
-            await self._read_until(lambda: self._ended() or bool(open_callbacks(self._wire_operations(), name)))
+            await self._read_until(lambda: self._ended() or bool(open_callbacks(operations_in(self._events), name)))
         if not self._idle():
             await self._settle()  # its submitter may not have run yet
-        if self._ended() or not (callbacks := open_callbacks(self._wire_operations(), name)):
+        if self._ended() or not (callbacks := open_callbacks(operations_in(self._events), name)):
             raise WorkflowStuckError(self._no_callback(wanted))
         return CloudCallback(self, callbacks[0].id, callbacks[0].name)
 
@@ -130,10 +155,13 @@ class CloudExecution(InspectedExecution):
         async with self._limit("its log" if until is None else f"a log line with {until!r}"):
             delays = poll_delays(_LONGEST_POLL)
             while True:
-                lines = await in_thread(self._read_logs, self.arn, self._description["StartTimestamp"])
+                lines = await in_thread(self._logs_of_chain)
                 if until is None or any(until in str(line.get("message")) for line in lines):
                     return lines
                 await asyncio.sleep(next(delays))
+
+    def _logs_of_chain(self) -> list[Wire]:
+        return [line for arn in self.chain for line in self._read_logs(arn, self._started_at())]
 
     async def _act(self, action: Callable[[], T], *, settle: bool = True) -> T:
         async with self._limit("the service's answer"):
@@ -188,9 +216,12 @@ class CloudExecution(InspectedExecution):
     def _ended(self) -> bool:
         return self.status not in OPEN_STATUSES and has_ended(self._events)
 
+    def _has_left(self, arn: str) -> bool:
+        return self._ended() or self._chain[-1] != arn
+
     async def _is_open(self) -> bool:
         """The cheapest call, with twice the history call's rate limit."""
-        return (await in_thread(self._call.describe, self.arn, data=False))["Status"] in OPEN_STATUSES
+        return (await in_thread(self._call.describe, self._chain[-1], data=False))["Status"] in OPEN_STATUSES
 
     async def _read_until(self, done: Callable[[], bool]) -> None:
         for delay in poll_delays(_LONGEST_POLL):
@@ -201,16 +232,22 @@ class CloudExecution(InspectedExecution):
 
     async def _read(self) -> None:
         async with self._reading:
-            if self._ended():
-                return
-            events = await in_thread(catch_up, self._call, self.arn, self._events)
-            description = await in_thread(self._call.describe, self.arn, data=has_ended(events))
-            if description["Status"] not in OPEN_STATUSES and not has_ended(events):  # it ended in between
-                events = await in_thread(catch_up, self._call, self.arn, events)
-                description = await in_thread(self._call.describe, self.arn)
-            if len(events) != len(self._events):
-                self._changed_at = time.monotonic()
-            self._events, self._description = events, description
+            while not self._ended():
+                arn = self._chain[-1]
+                events = await in_thread(catch_up, self._call, arn, self._events)
+                description = await in_thread(self._call.describe, arn, data=has_ended(events))
+                if description["Status"] not in OPEN_STATUSES and not has_ended(events):  # it ended in between
+                    events = await in_thread(catch_up, self._call, arn, events)
+                    description = await in_thread(self._call.describe, arn)
+                if len(events) != len(self._events):
+                    self._changed_at = time.monotonic()
+                if (successor := successor_in(events, arn)) is None:
+                    is_early = read_pointer(description.get("Result"), arn) is not None  # history has yet to show it
+                    self._events, self._description = events, self._description if is_early else description
+                    return
+                self._call.patience.expect(successor)
+                self._chain.append(successor)
+                self._earlier, self._events = [*self._earlier, *events], []
 
     @asynccontextmanager
     async def _limit(self, awaited: str, timeout: Duration | None = None) -> AsyncIterator[None]:
@@ -220,7 +257,7 @@ class CloudExecution(InspectedExecution):
                 yield
         except TimeoutError:
             await self._last_look()
-            names = [callback.name for callback in open_callbacks(self._wire_operations(), None)]
+            names = [callback.name for callback in open_callbacks(operations_in(self._events), None)]
             waits = f" Its open callbacks are {names[:50]}." if names and not self._ended() else ""
             raise TimeoutError(
                 f"Waited {seconds:g} s for {awaited}, and the execution is {self.status}.{waits} "

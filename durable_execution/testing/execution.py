@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar, overload
 
-from ..client.arguments import error_object
-from ..client.errors import NOT_CANCELLABLE, NotCancellableError
-from ..client.info import OPEN_STATUSES, open_callbacks
+from ..chains import answers, sending
+from ..chains.cancelling import NOT_CANCELLABLE
+from ..chains.memory import Memory
+from ..chains.reader import OPEN_STATUSES, Reader
+from ..client.arguments import error_object, message
+from ..client.errors import NotCancellableError
+from ..client.info import open_callbacks
+from ..client.pacing import seconds_or_forever
 from ..client.state import unanswered
 from ..durations import Duration, to_seconds
-from ..protocol.kinds import describe
+from ..errors import NoReplyError
+from ..protocol.kinds import SEAL_ERROR, SLOT, describe
+from ..protocol.port import Port
 from ..protocol.records import CANCEL_REQUEST
 from ..protocol.transport import ServiceError
-from ..serialization import Codec
+from ..serialization import UNDECLARED, Codec, external_codec
 from .inspection import InspectedExecution
 from .mocks import callback_outcome
 from .world import WorkflowStuckError, World
 
+T = TypeVar("T")
+
+_SEND_SECONDS = 30
 _SETTLE_SECONDS = 0.05
 """Enough for a running step's START to be sent."""
 
@@ -25,27 +37,87 @@ _SETTLE_SECONDS = 0.05
 class Execution(InspectedExecution):
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
-    def __init__(self, world: World, arn: str, result_codec: Codec, *, cancellable: bool) -> None:
+    def __init__(
+        self, world: World, arn: str, result_codec: Codec, port: Port, is_cancellable: Callable[[str], bool]
+    ) -> None:
         super().__init__(arn, result_codec)
         self._world = world
         self._service = world.service
         self._warnings = world.warnings
-        self._cancellable = cancellable
+        self._port, self._memory = port, Memory(None)
+        self._is_cancellable = is_cancellable
+        self._chain = [arn]
+        self._messages = itertools.count(1)
+
+    @property
+    def chain(self) -> list[str]:
+        self._last()
+        return list(self._chain)
+
+    def _last(self) -> str:
+        with self._world.lock:
+            while (successor := self._world.successors.get(self._chain[-1])) is not None:
+                self._chain.append(successor)
+            return self._chain[-1]
 
     @property
     def status(self) -> str:
         with self._world.lock:
-            return self._service.status(self.arn)
+            return self._service.status(self._last())
 
     @property
     def invocations(self) -> int:
         with self._world.lock:
-            return self._service.invocation_count(self.arn)
+            return sum(map(self._service.invocation_count, self.chain))
 
     @property
     def history(self) -> list[dict[str, Any]]:
         with self._world.lock:
-            return self._service.history(self.arn)
+            return [event for arn in self.chain for event in self._service.history(arn)]
+
+    async def send(self, body: Any, *, id: str | None = None, timeout: Duration | None = _SEND_SECONDS) -> str:
+        """Puts a message in the inbox, runs the workflow until it waits again, and returns the message's id.
+
+        It lets up to `timeout` pass for the inbox to open or have room, and raises as `DurableClient.send` does.
+        """
+        message_id, text = self._message(body, id)
+        await sending.send(self._reader(seconds_or_forever(timeout)), self._last(), message_id, text)
+        await self._settle()
+        return message_id
+
+    @overload
+    async def ask(
+        self, body: Any, *, id: str | None = ..., result_type: type[T], timeout: Duration | None = ...
+    ) -> T: ...
+    @overload
+    async def ask(
+        self, body: Any, *, id: str | None = ..., result_type: Any = ..., timeout: Duration | None = ...
+    ) -> Any: ...
+
+    async def ask(
+        self, body: Any, *, id: str | None = None, result_type: Any = UNDECLARED, timeout: Duration | None = None
+    ) -> Any:
+        """Sends a message, and runs the workflow until it replies. It raises as `DurableClient.ask` does."""
+        codec, (message_id, text) = external_codec(result_type, None), self._message(body, id)
+        reader = self._reader(seconds_or_forever(timeout))
+        arn = await sending.send(
+            self._reader(_SEND_SECONDS) if timeout is None else reader, self._last(), message_id, text
+        )
+        try:
+            reply = await answers.reply_to(reader, arn, message_id)
+        except WorkflowStuckError:
+            raise NoReplyError(f"The workflow has not replied. {self._explain()}", message_id=message_id) from None
+        finally:
+            self._warnings.flush()
+        await self._settle()
+        return codec.decode(reply)
+
+    def _message(self, body: Any, message_id: str | None) -> tuple[str, str]:
+        # Counted, so that every run of a test has the same ids.
+        return message(body, f"test-message-{next(self._messages)}" if message_id is None else message_id)
+
+    def _reader(self, seconds: float = math.inf) -> Reader:
+        return Reader(self._port, self._memory, seconds)
 
     async def wait(self) -> Self:
         """Runs the execution to its end. Raises `WorkflowStuckError` if only the test could move it on."""
@@ -73,12 +145,12 @@ class Execution(InspectedExecution):
 
         A workflow that is busy learns of it at its next poll: follow with `wait()`.
         """
-        if not self._cancellable and self.status in OPEN_STATUSES:
-            raise NotCancellableError(NOT_CANCELLABLE)
         if reason is not None and not isinstance(reason, str):
             raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
-        await self._run_until(lambda: self._ended() or self._cancel_request() is not None)
+        await self._run_until(self._can_be_asked)
         self._warnings.flush()
+        if not self._is_cancellable(self._last()) and self.status in OPEN_STATUSES:
+            raise NotCancellableError(NOT_CANCELLABLE)
         with self._world.lock:
             self._world.tick()
             self._service.fire_due()
@@ -92,16 +164,23 @@ class Execution(InspectedExecution):
         await self._settle()
         return True
 
+    def _can_be_asked(self) -> bool:
+        """Not before the first checkpoint, nor while the execution hands over."""
+        if self._ended() or not self._is_cancellable(self._last()):
+            return True
+        request = self._cancel_request()
+        return request is not None and request["CallbackDetails"].get("Error", {}).get("ErrorType") != SEAL_ERROR
+
     async def stop(self) -> Self:
         """StopDurableExecution: the execution ends at once, with no cleanup."""
-        return await self._act(lambda: self._service.stop(self.arn))
+        return await self._act(lambda: [self._service.stop(arn) for arn in self.chain])
 
     async def pause(self) -> Self:
         """PauseDurableExecution: nothing is invoked until `resume()`. A running invocation ends at its next call."""
-        return await self._act(lambda: self._service.pause(self.arn))
+        return await self._act(lambda: self._service.pause(self._last()))
 
     async def resume(self) -> Self:
-        return await self._act(lambda: self._service.resume(self.arn))
+        return await self._act(lambda: self._service.resume(self._last()))
 
     async def _act(self, action: Callable[[], object]) -> Self:
         with self._world.lock:
@@ -126,38 +205,51 @@ class Execution(InspectedExecution):
             raise
 
     def _ended(self) -> bool:
-        return self.status not in OPEN_STATUSES and not any(
-            sandbox.arn == self.arn for sandbox in self._world.sandboxes
-        )
+        if self.status in OPEN_STATUSES:
+            return False
+        chain = self.chain
+        is_open = any(self._service.status(arn) in OPEN_STATUSES for arn in chain)
+        return not is_open and not any(sandbox.arn in chain for sandbox in self._world.sandboxes)
 
     def _describe(self) -> dict[str, Any]:
         with self._world.lock:
-            return self._service.describe(self.arn)
+            return self._service.describe(self._last())
 
     def _now(self) -> float:
         return self._world.clock.epoch_seconds()
 
     def _wire_operations(self) -> list[dict[str, Any]]:
         with self._world.lock:
-            return self._service.operations(self.arn)[1:]
+            return [wire for arn in self.chain for wire in self._service.operations(arn)[1:]]
+
+    def _last_operations(self) -> list[dict[str, Any]]:
+        with self._world.lock:
+            return self._service.operations(self._last())[1:]
+
+    def _last_history(self) -> list[dict[str, Any]]:
+        with self._world.lock:
+            return self._service.history(self._last())
 
     def _cancel_request(self) -> dict[str, Any] | None:
-        return next((wire for wire in self._wire_operations() if wire.get("SubType") == CANCEL_REQUEST), None)
+        return next((wire for wire in self._last_operations() if wire.get("SubType") == CANCEL_REQUEST), None)
 
     def _open_callbacks(self, name: str | None) -> list[OpenCallback]:
-        return [OpenCallback(self, each.id, each.name) for each in open_callbacks(self._wire_operations(), name)]
-
-    def _unanswered(self) -> list[tuple[dict[str, Any], str | None]]:
-        return unanswered(self._wire_operations())
+        return [OpenCallback(self, each.id, each.name) for each in open_callbacks(self._last_operations(), name)]
 
     def _explain(self) -> str:
         if self._world.closed:
             return "The execution cannot go on, as its runner is closed."
         if self.status == "PAUSED":
             return "The execution cannot go on, as it is paused. Call `await execution.resume()`."
-        waiting = self._unanswered()
+        waiting = unanswered(self._last_operations())
+        takes_messages = any(wire.get("SubType") == SLOT for wire, _ in waiting)
+        if takes_messages and all(wire.get("SubType") in (SLOT, CANCEL_REQUEST) for wire, _ in waiting):
+            return (
+                f"The execution cannot go on by itself: it is {self.status} and waits for a message. Use "
+                "`execution = await runner.start(...)`, and `await execution.send(body)`."
+            )
         # The cancel request is always open, so it is worth naming only when nothing else is.
-        others = [(wire, name) for wire, name in waiting if wire.get("SubType") != CANCEL_REQUEST]
+        others = [(wire, name) for wire, name in waiting if wire.get("SubType") not in (CANCEL_REQUEST, SLOT)]
         awaited = ", ".join(f"the {describe(wire.get('SubType'), name)}" for wire, name in others or waiting)
         return (
             f"The execution cannot go on by itself: it is {self.status} and waits for {awaited or 'nothing'}. Use "

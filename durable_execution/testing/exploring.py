@@ -7,7 +7,7 @@ import logging
 import random
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -87,6 +87,7 @@ async def explore(
     *,
     functions: Mapping[str, Handler] | None = None,
     setup: Callable[[LocalRunner], object] | None = None,
+    drive: Callable[[Execution], Awaitable[object]] | None = None,
     outcome: Callable[[Execution], object] = _default_outcome,
     idempotent: Collection[str] = (),
     timings: int = 20,
@@ -97,8 +98,9 @@ async def explore(
     bodies and mocked answers delayed by up to `jitter`, every other one of those with a crash too. In those runs
     the service also reports timers late, by up to twice `jitter`.
 
-    `setup(runner)` runs first each time, to add mocks and reset fakes. `outcome(execution)` is what must stay equal:
-    add your fakes' state to it. A body may run twice if it reads `step.idempotency_key` or is named in `idempotent`.
+    `setup(runner)` runs first each time, to add mocks and reset fakes. `await drive(execution)` runs beside the
+    workflow, to send it messages. `outcome(execution)` is what must stay equal: add your fakes' state to it. A body may
+    run twice if it reads `step.idempotency_key` or is named in `idempotent`.
     """
     require_durable(handler, "explore()")
     if isinstance(idempotent, str):
@@ -113,7 +115,7 @@ async def explore(
 
     async def attempt(run_seed: int, checkpoints: int) -> _Run:
         run = _Run(LocalRunner(handler, functions), run_seed, checkpoints, longest, origin)
-        await run.perform(payload, setup, outcome)
+        await run.perform(payload, setup, drive, outcome)
         for _, label, name in run.repeated():
             if name not in repeatable and label not in ran_twice:
                 fix = "Give its effect step.idempotency_key, or name it in idempotent=."
@@ -126,7 +128,9 @@ async def explore(
     with _undisturbed_process():
         baseline = await attempt(0, 0)
         if baseline.stuck is not None:
-            raise WorkflowStuckError(f"{baseline.stuck} In explore(), call runner.mock_callback() in setup=.")
+            raise WorkflowStuckError(
+                f"{baseline.stuck} In explore(), call runner.mock_callback() in setup=, or pass drive=."
+            )
         if not baseline.checkpoints and not baseline.fault and (error := baseline.execution.error) is not None:
             raise ValueError(f"There is nothing to explore, as the workflow fails before its first operation. {error}")
         crash_seeds = range(1, 2 * baseline.checkpoints + 1)
@@ -179,7 +183,11 @@ class _Run:
             runner._platform.interceptors.append(self._crash)
 
     async def perform(
-        self, payload: Any, setup: Callable[[LocalRunner], object] | None, outcome: Callable[[Execution], object]
+        self,
+        payload: Any,
+        setup: Callable[[LocalRunner], object] | None,
+        drive: Callable[[Execution], Awaitable[object]] | None,
+        outcome: Callable[[Execution], object],
     ) -> None:
         random.seed(self._seed)  # so that a seed repeats a workflow's wrongful use of `random` too
         async with self._runner:
@@ -188,9 +196,16 @@ class _Run:
             with _unwatched():
                 self.execution = self._runner._create(payload)
             try:
+                if drive is not None:
+                    await drive(self.execution)
                 await self.execution.wait()
             except WorkflowStuckError as stuck:
                 self.stuck, self.fault = stuck, str(stuck)
+                return
+            except Exception as raised:
+                if drive is None or not self._seed:
+                    raise
+                self.fault = f"drive= raised {type(raised).__name__}: {raised}"
                 return
         if (error := self.execution.error) is not None and error.type in ("NonDeterminismError", "DeadlockError"):
             self.fault = str(error)

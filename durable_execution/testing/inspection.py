@@ -6,11 +6,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from ..chains.view import View
+from ..client.history import split_chain
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedError, RecordedOperation, recorded_error, recorded_operation
+from ..protocol.continuations import unescape
 from ..protocol.kinds import CALLBACK, WAIT_FOR_CALLBACK
 from ..protocol.records import moment, to_ms, wire_name
-from ..serialization import Codec
+from ..serialization import UNDECLARED, Codec, external_codec
 from .timeline import timeline
 
 watchers: list[Callable[[InspectedExecution], None]] = []
@@ -18,7 +21,7 @@ watchers: list[Callable[[InspectedExecution], None]] = []
 
 
 class InspectedExecution:
-    """A subclass supplies `history`, `_describe` and `_now`."""
+    """It stands for a whole chain of successors. A subclass supplies `chain`, `history`, `_describe` and `_now`."""
 
     def __init__(self, arn: str, result_codec: Codec) -> None:
         self.arn = arn
@@ -27,19 +30,37 @@ class InspectedExecution:
             watcher(self)
 
     @property
+    def chain(self) -> list[str]:
+        """The ARNs of this execution and of those that it has continued as."""
+        raise NotImplementedError
+
+    @property
     def history(self) -> list[dict[str, Any]]:
-        """The events, as GetDurableExecutionHistory returns them, with timestamps in epoch seconds."""
+        """The events of each execution in turn, as GetDurableExecutionHistory gives them, in epoch seconds."""
         raise NotImplementedError
 
     def _describe(self) -> Wire:
-        """GetDurableExecution's reply, with timestamps in epoch seconds."""
+        """GetDurableExecution's reply for the chain's last execution, with timestamps in epoch seconds."""
         raise NotImplementedError
 
     def _now(self) -> float:
         raise NotImplementedError
 
     def _wire_operations(self) -> list[Wire]:
-        return operations_in(self.history)[1:]
+        return [wire for events in split_chain(self.history) for wire in operations_in(events)[1:]]
+
+    def _last_history(self) -> list[dict[str, Any]]:
+        return (split_chain(self.history) or [[]])[-1]
+
+    def _started_at(self) -> float:
+        return float(self._describe()["StartTimestamp"] if len(self.chain) == 1 else self.history[0]["EventTimestamp"])
+
+    @property
+    def published(self) -> Any:
+        """What the workflow last gave to `ctx.publish`, as plain JSON values. None if nothing."""
+        view = View(self.chain[-1])
+        view.take_in(self._last_history())
+        return external_codec(UNDECLARED, None).decode(view.published or "")
 
     @property
     def status(self) -> str:
@@ -50,7 +71,9 @@ class InspectedExecution:
     def result(self) -> Any:
         """What the handler returned, as its declared type. None unless the execution succeeded."""
         summary = self._describe()
-        return self._result_codec.decode(summary.get("Result") or "") if summary["Status"] == "SUCCEEDED" else None
+        if summary["Status"] != "SUCCEEDED":
+            return None
+        return self._result_codec.decode(unescape(summary.get("Result") or "", self.arn))
 
     @property
     def error(self) -> RecordedError | None:
@@ -63,8 +86,7 @@ class InspectedExecution:
     @property
     def elapsed(self) -> timedelta:
         """The time on the service's clock from the execution's start to its end, or to now."""
-        summary = self._describe()
-        return moment(to_ms(summary.get("EndTimestamp") or self._now())) - moment(to_ms(summary["StartTimestamp"]))
+        return moment(to_ms(self._describe().get("EndTimestamp") or self._now())) - moment(to_ms(self._started_at()))
 
     @property
     def timeline(self) -> str:

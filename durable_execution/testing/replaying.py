@@ -9,17 +9,18 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any
 
 from ..cancellation import TerminationReason, is_cancellation
-from ..client.history import Entry, Event, HistoryError, HistorySource, ending_of, read_history
+from ..client.history import HistoryError, HistorySource, ending_of, read_history, split_chain
 from ..client.state import Wire, operations_in
 from ..client.views import RecordedOperation, recorded_operation
 from ..cpython import LIBRARIES, Place, callback_frames, frame_at
 from ..errors import DeterminismWarning
 from ..operations.outcomes import recorded_failure_in
+from ..protocol.events import Entry, Event
 from ..protocol.kinds import BOOKKEEPING, describe
 from ..protocol.records import OUTCOMES, to_ms
 from ..runtime import Kernel, Operation, emit_warning, is_new_work
@@ -77,7 +78,8 @@ def report_lines(report: ReplayReport) -> list[str]:
 
 
 async def replay(handler: Handler, history: HistorySource, *, deep: bool | None = None) -> ReplayReport:
-    """Replays `history`, which is a file's path, a GetDurableExecutionHistory reply or its events.
+    """Replays `history`, which is a file's path, a GetDurableExecutionHistory reply or its events. Of a chain,
+    it replays each execution in turn.
 
     `deep` also replays the inside of finished contexts, which Lambda skips. By default that is done if the execution
     has ended, since such a history stands for others that may be inside those contexts now.
@@ -95,6 +97,19 @@ async def replay(handler: Handler, history: HistorySource, *, deep: bool | None 
 def replay_events(handler: Handler, events: list[Event], deep: bool | None = None) -> ReplayReport:
     """Blocks, and needs a thread with no running loop. `events` come from `read_history`."""
     _require_data(events)
+    chain, reports = split_chain(events), []
+    for execution in chain:
+        reports.append(report := _replay_one(handler, execution, deep))
+        if report.divergence is not None:
+            break
+    divergence = report.divergence
+    if divergence is not None and len(chain) > 1:
+        divergence = replace(divergence, message=f"In execution {len(reports)} of {len(chain)}: {divergence.message}")
+    warnings = {str(warning): warning for each in reports for warning in each.warnings}
+    return ReplayReport(divergence, report.unreached, sum(each.replayed for each in reports), tuple(warnings.values()))
+
+
+def _replay_one(handler: Handler, events: list[Event], deep: bool | None) -> ReplayReport:
     end = ending_of(events)
     operations = _as_replayed(operations_in(events), deep=end is not None if deep is None else deep)
     warnings = Collector()
@@ -185,6 +200,9 @@ class _ReplayHost(GuardedHost):
     def place_to_blame(self) -> Place:
         blamed = self.kernel.blamed_id
         return self.last_place if blamed is None else self.places[blamed]
+
+    def directory(self, given: object) -> None:
+        return None
 
     def checkpoint(self, execution_arn: str, request: bytes) -> Json:
         return {}  # only an oversized result gets here

@@ -1,23 +1,32 @@
 """Starts executions on an embedded service."""
 
 import inspect
+import uuid
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from ..batch import require_count
+from ..chains.directory import BaseDirectory, check_directory
+from ..client import DurableClient
 from ..client.arguments import to_json
+from ..client.client import client_over
 from ..durations import Duration, to_seconds, whole_seconds
 from ..handler import DURABLE_MARK
+from ..local.api import READS, LocalApi
+from ..local.refusals import invalid, not_found
+from ..operations.continuation import result_codec_of
+from ..protocol.continuations import read_envelope
 from ..protocol.limits import DELAY_SECONDS
+from ..protocol.qualifiers import function_name_of
 from ..protocol.records import wire_name
 from ..protocol.transport import ServiceError
-from ..serialization import external_codec, result_type_of
 from .execution import Execution
 from .faults import MISHAPS, Fault, Injection, crash
 from .handlers import Handler, bare_name, is_durable, require_durable
 from .mocks import Mock, Mocks, callback_outcome
-from .sandbox import DurableCall, PlainCall, Platform
+from .ports import LocalCalls, WorldPort
+from .sandbox import DurableCall, Json, PlainCall, Platform
 from .world import World
 
 _UNDER_TEST = "workflow"
@@ -37,6 +46,9 @@ class LocalRunner:
 
     Workflow code that does what a replay cannot repeat, such as reading the clock, gives a `DeterminismWarning`. With
     `strict`, that fails the execution, and the call that the test awaits raises it.
+
+    `ctx.start` reaches `functions` too, and the handler under test as "workflow". A handler's own `directory` is not
+    used: to test with one, pass it here.
     """
 
     def __init__(
@@ -50,6 +62,7 @@ class LocalRunner:
         latency: Duration = 0,
         timer_lag: Duration = 0,
         strict: bool = False,
+        directory: BaseDirectory | None = None,
     ) -> None:
         require_durable(handler, "LocalRunner")
         self._handler = handler
@@ -78,10 +91,16 @@ class LocalRunner:
         self._mocks = Mocks(self._world)
         self._warnings = self._world.warnings
         self._warnings.strict = strict
-        self._platform = Platform(self._world, timeout, lambda: delay)
+        self._platform = Platform(self._world, timeout, lambda: delay, self._call, check_directory(directory))
+        self._api = LocalApi(self._world.service, self._world.clock.epoch_seconds)
         self._injections: list[Injection] = []
         self._execution_id: str | None = None
         self._executions: dict[str, tuple[Handler, str, str | None]] = {}
+
+    @cached_property
+    def client(self) -> DurableClient:
+        """A client for this runner's service. Its calls block, and let virtual time pass while they wait."""
+        return client_over(LocalCalls(self._world, self._call_from_outside), self._platform.directory)
 
     async def run(self, payload: Any = None) -> Execution:
         """Runs an execution to its end. A failed execution is returned too: see its `status` and `error`."""
@@ -186,9 +205,47 @@ class LocalRunner:
             except ServiceError as refusal:
                 raise ValueError(f"The service refused the input. {refusal}") from None
             self._executions[arn] = self._handler, _UNDER_TEST, None
-        result_codec = external_codec(result_type_of(_workflow_of(self._handler)), None)
-        cancellable = getattr(self._handler, DURABLE_MARK).cancellable
-        return Execution(self._world, arn, result_codec, cancellable=cancellable)
+        return self._handle(arn)
+
+    def _handle(self, arn: str) -> Execution:
+        port = WorldPort(self._world, self._call_from_outside)
+        return Execution(self._world, arn, result_codec_of(_workflow_of(self._handler)), port, self._is_cancellable)
+
+    def _is_cancellable(self, arn: str) -> bool:
+        return bool(getattr(self._executions[arn][0], DURABLE_MARK).cancellable)
+
+    def _call_from_outside(self, method: str, parameters: Json) -> Json:
+        return self._platform.api(None, method, parameters)
+
+    def _call(self, caller: str | None, method: str, parameters: Json) -> Json:
+        if not method.startswith(READS):
+            self._world.tick()
+        return self._api.call(method, parameters, partial(self._start, caller))
+
+    def _start(self, caller: str | None, function: str, payload: str, name: str | None, tenant_id: str | None) -> str:
+        if self._world.closed:
+            raise invalid("This runner is closed. Make a new LocalRunner.")
+        bare = bare_name(function)
+        own = self._executions[caller][0] if caller and function_name_of(caller) == function_name_of(function) else None
+        qualified = self._functions.get(function) or self._functions.get(f"{bare}:{function.rpartition(':')[2]}")
+        target = qualified or own or self._functions.get(bare) or (self._handler if bare == _UNDER_TEST else None)
+        if target is None:
+            raise not_found(f"Function not found: {bare}. Pass it to LocalRunner in functions=.")
+        if not is_durable(target):
+            raise invalid(f"{bare} is not durable, so it has no executions. Call it with ctx.invoke().")
+        arn = self._world.service.start_execution(
+            function,
+            payload,
+            name=name,
+            timeout=self._execution_timeout,
+            synchronous=False,
+            execution_id=str(uuid.uuid3(uuid.NAMESPACE_URL, f"{bare}/{name}")),  # as Lambda's follows from the name
+            tenant_id=tenant_id,
+        )
+        self._executions.setdefault(arn, (target, bare, tenant_id))
+        if (envelope := read_envelope(payload, name or "")) is not None:
+            self._world.successors[envelope.previous_arn] = arn
+        return arn
 
     def _dispatch(self) -> None:
         service = self._world.service

@@ -9,11 +9,13 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from ..chains.directory import BaseDirectory
 from ..client.arguments import to_json
 from ..local.service import ChainedInvoke, ErrorObject, Invocation
 from ..protocol.limits import ERROR_BYTES, PAGE_ITEMS
+from ..protocol.port import Port
 from ..runtime import HOST_ATTRIBUTE, Body, Host, Kernel, Operation, QueueLoop
 from ..serialization import encode_error
 from .clock import MICROSECONDS
@@ -24,6 +26,7 @@ from .world import Sandbox, World
 _encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Interceptor = Callable[[Json, Callable[[], Json]], Json]
 """Stands between a checkpoint request and the service. Its second argument passes the request on."""
@@ -44,6 +47,9 @@ class Platform:
     world: World
     function_timeout: float
     latency: Callable[[], float]
+    api: Callable[[str | None, str, Json], Json]
+    """Makes any other call to Lambda's API, for the execution with that ARN."""
+    directory: BaseDirectory | None
     interceptors: list[Interceptor] = field(default_factory=list)
     """The first is nearest to the service."""
     body_wrappers: list[Callable[[Operation, Body], Body]] = field(default_factory=list)
@@ -176,8 +182,32 @@ class FunctionCall(Sandbox, GuardedHost):
             send = partial(interceptor, decoded, send)
         return send()  # the service makes each reply anew, of nothing but JSON values
 
+    def port(self, client: Any) -> Port:
+        return _SandboxPort(self)
+
+    def directory(self, given: BaseDirectory | None) -> BaseDirectory | None:
+        return self.platform.directory  # not the decorator's, which would reach the machine's AWS account
+
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
         return _over_the_wire(self._world.service.get_state(execution_arn, checkpoint_token, marker, PAGE_ITEMS))
+
+
+class _SandboxPort:
+    def __init__(self, sandbox: FunctionCall) -> None:
+        self._sandbox = sandbox
+
+    async def call(self, method: str, parameters: Json) -> Json:
+        sandbox = self._sandbox
+        return await sandbox.call(partial(sandbox.platform.api, sandbox.arn, method, parameters), alone=False)
+
+    async def run(self, blocking: Callable[[], T]) -> T:
+        return await asyncio.to_thread(blocking)
+
+    async def pause(self, seconds: float, longest: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def monotonic(self) -> float:
+        return self._sandbox.monotonic()
 
 
 class DurableCall(FunctionCall):

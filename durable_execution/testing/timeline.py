@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..client.history import ENDINGS, Entry
 from ..client.views import error_line, recorded_error
+from ..protocol.events import ENDINGS, Entry
 from ..protocol.kinds import BOOKKEEPING, CANCEL, TIMER, WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, label_of
 from ..serialization.faults import clip
 from ..terminal import safe_text

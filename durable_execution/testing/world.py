@@ -75,6 +75,8 @@ class World:
         self.clock = Clock(real=not skip_time)
         self.service = LocalService(self.clock.epoch_seconds)
         self.sandboxes: dict[Sandbox, None] = {}
+        self.successors: dict[str, str] = {}
+        """For each execution that has started its successor, that one's ARN."""
         self.warnings = Collector()
         self.closed = False
         self._execution_timeouts = execution_timeouts

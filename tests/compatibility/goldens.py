@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 from durable_execution.client.state import operations_in, unanswered
-from durable_execution.serialization import UNDECLARED, external_codec
-from durable_execution.testing import Execution, LocalRunner
+from durable_execution.testing import LocalRunner
 
 HERE = Path(__file__).parent
 ANSWER = "go on"
@@ -58,7 +57,7 @@ class Stage(LocalRunner):
             f"{function}:$LATEST", json.dumps(name), name=name, execution_id=execution_id, synchronous=False
         )
         self._executions[self.arn] = handler, function, None
-        self.execution = Execution(self._world, self.arn, external_codec(UNDECLARED, None), cancellable=True)
+        self.execution = self._handle(self.arn)
 
     async def finish(self):
         self._world.tick()

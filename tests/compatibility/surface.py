@@ -17,11 +17,12 @@ MODULES = [
     f"durable_execution{suffix}"
     for suffix in (
         *("", ".plugins", ".client", ".testing"),
-        *(".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
+        *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
     )
 ]
 HANDED_OUT = {
     *("Callback", "CancellationToken", "DurableContext", "Saga", "StepContext"),
+    *("Continuation", "Inbox", "Message"),
     *("CallbackInfo", "ExecutionInfo", "RecordedError", "RecordedOperation"),
     *("CloudCallback", "CloudExecution", "Execution", "Mock", "OpenCallback"),
     *("Divergence", "ExplorationReport", "Finding", "ReplayReport"),

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...client.history import ENDINGS, Entry, Event
 from ...client.state import Wire, operations_in
 from ...client.views import RecordedError, error_line, recorded_error
+from ...protocol.events import ENDINGS, Entry, Event
 from ...protocol.kinds import MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, label_of
 from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
 from ...serialization.json_text import object_in

@@ -9,8 +9,8 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from ...client.history import Event
 from ...client.views import RecordedError
+from ...protocol.events import Event
 from ...terminal import safe_text
 from ...testing.timeline import timeline
 from ..root_cause import root_cause

@@ -7,7 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
-from durable_execution.local import history, listings, names, pages, values, wire
+from durable_execution.local import history, listings, names, pages, values
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import Json
 from durable_execution.local.refusals import invalid, outside_model
@@ -98,19 +98,8 @@ class Routes:
         if (name := query.get("DurableExecutionName")) is not None:
             values.identifier(name, "DurableExecutionName")
         function, version = versions_asked(self._dispatcher.catalog, request)
-        if len(statuses) > 1:
-            raise invalid("Statuses takes one status at most. List each status by itself.")
-        if name is not None and version is not None:
-            raise invalid("DurableExecutionName cannot be given with a Qualifier. Leave the qualifier out.")
-        after, before = moment(request, "StartedAfter", -math.inf), moment(request, "StartedBefore", math.inf)
-        chosen = [
-            execution
-            for execution in self._service.executions()
-            if execution.runs(function, version)
-            and (not statuses or execution.status in statuses)
-            and name in (None, execution.name)
-            and after < wire.seconds(execution.root.started_at) < before
-        ]
+        times = moment(request, "StartedAfter", -math.inf), moment(request, "StartedBefore", math.inf)
+        chosen = listings.chosen(self._service.executions(), function, version, statuses, name, times)
         oldest_first = flag(request, "ReverseOrder", False)
         page = listings.executions_page(chosen, query.get("Marker"), max_items(request), oldest_first=oldest_first)
         return web.json_response(page)

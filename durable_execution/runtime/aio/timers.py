@@ -95,8 +95,10 @@ class Timer(Operation):
     def __init__(self, timers: Timers, scope: Scope, package: str, delay_ms: int, handle: asyncio.TimerHandle) -> None:
         # Its id says which package set it and when it is for. So a replay can tell whose timer it has not set.
         setting = f"{scope.context.path} {workflow_time(scope):.3f} {delay_ms}"
-        call = Call(timers.kernel, scope, fingerprint=(short_digest(package), short_digest(setting)))
-        super().__init__(call, kinds.TIMER, scope.take(TIMER, package))
+        given = short_digest(package), short_digest(setting)
+        super().__init__(
+            Call(timers.kernel, scope, fingerprint=given, position=scope.take(TIMER, package)), kinds.TIMER
+        )
         self.rank = SERVICE if self.record is not None and self.record.type == "WAIT" else OURS
         self.delay_ms = delay_ms
         self._set_ms = self.kernel.now_ms()

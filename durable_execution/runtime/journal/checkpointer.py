@@ -59,7 +59,7 @@ class Checkpointer:
         self.followed: dict[str, _Follower] = {}
         """The operations whose records can still change, by id. Each is advanced when a reply has its record."""
         self.before_change: Callable[[dict[str, Record]], None] = lambda changed: None
-        self.after_change: Callable[[Iterable[Record]], None] | None = None
+        self.after_change: list[Callable[[Iterable[Record]], None]] = []
         self.could_tie: Callable[[Any], bool] = lambda operation: False
         self._running_bodies = running_bodies
         self._token = state.first_token
@@ -212,8 +212,8 @@ class Checkpointer:
     def _apply(self, batch: list[_Write], changed: dict[str, Record]) -> None:
         self.before_change(changed)
         self.state.records.update(changed)
-        if self.after_change is not None:
-            self.after_change(changed.values())
+        for listener in self.after_change:
+            listener(changed.values())
         for record in changed.values():
             if (operation := self.followed.get(record.id)) is not None:
                 operation.record = record

@@ -15,22 +15,22 @@ class Quotas:
 
     def __init__(self, state: ExecutionState, warn: Callable[..., None]) -> None:
         self._state, self._warn = state, warn
-        self._operations, self._bytes = _usage(state.records.values())
+        self._operations, self._bytes = usage(state.records.values())
         self._bytes += utf8_size(state.execution.input)
         self._told_of_operations = self._operations >= WARN_AT_OPERATIONS
         self._told_of_bytes = False
         if self._bytes >= WARN_AT_BYTES:
             # Answers to callbacks and invokes can pass the mark while no invocation is running.
-            _, unseen = _usage(filter(state.is_news, state.records.values()))
+            _, unseen = usage(filter(state.is_news, state.records.values()))
             self._told_of_bytes = self._bytes - unseen >= WARN_AT_BYTES
             self._review()
 
     def count(self, changed: dict[str, Record]) -> None:
         """Call before history takes these records in."""
         known = self._state.records
-        operations, size = _usage(changed.values())
+        operations, size = usage(changed.values())
         if earlier := changed.keys() & known.keys():
-            counted_operations, counted_size = _usage([known[key] for key in earlier])
+            counted_operations, counted_size = usage([known[key] for key in earlier])
             operations, size = operations - counted_operations, size - counted_size
         self._operations += operations
         self._bytes += size
@@ -54,7 +54,7 @@ class Quotas:
             )
 
 
-def _usage(records: Iterable[Record]) -> tuple[int, int]:
+def usage(records: Iterable[Record]) -> tuple[int, int]:
     """The operations and bytes that these records stand for."""
     operations = size = 0
     for record in records:

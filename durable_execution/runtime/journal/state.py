@@ -1,10 +1,16 @@
 """The execution's state, as far as this invocation knows it."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from ...errors import NonDeterminismError
 from ...protocol import ids
+from ...protocol.kinds import MARK
 from ...protocol.records import IN_MILLISECONDS, Record
+
+if TYPE_CHECKING:
+    from ...protocol.continuations import Envelope
 
 _OUR_ENDS = ("STEP", "CONTEXT")
 
@@ -13,6 +19,9 @@ class ExecutionState:
     """The latest record of each operation. It is read from the invocation's event, and kept up by each reply."""
 
     execution: Record
+    input: str
+    """What the handler is given. For a successor, that is one part of the execution's input."""
+    envelope: Envelope | None = None
     id_format = 1
     refusal: NonDeterminismError | None = None
     """Why this release cannot go on with the execution at all."""
@@ -44,10 +53,25 @@ class ExecutionState:
         self.execution = execution
         self.loaded = [record for record in self.records.values() if record.type != "EXECUTION"]
         """The other records, as they were when the invocation began."""
+        self.subtypes = {record.subtype for record in self.loaded}
+        self.input = execution.input
         try:
             self.id_format = ids.format_of(self.loaded)
+            if MARK in self.input:
+                self._open_envelope()
         except NonDeterminismError as error:
             self.refusal = error
+
+    def _open_envelope(self) -> None:
+        from ...protocol.continuations import NewerFormatError, read_envelope
+        from ...protocol.qualifiers import execution_name_of
+
+        try:
+            self.envelope = read_envelope(self.input, execution_name_of(self.arn))
+        except NewerFormatError as error:
+            raise NonDeterminismError(str(error)) from None
+        if self.envelope is not None:
+            self.input = self.envelope.input
 
     def id_for(self, path: str) -> str:
         """The id of a record that the SDK keeps for itself."""

@@ -1,0 +1,74 @@
+"""Says which of a union's classes some JSON is.
+
+pydantic takes the best fit and ignores unknown keys. So a faulty `Change` would pass as a `Leave` that has no fields.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Collection
+from contextlib import suppress
+from functools import reduce
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+from durable_execution.errors import SerializationError
+from durable_execution.serialization.codecs import external_codec
+from durable_execution.serialization.faults import clip
+from durable_execution.serialization.json_text import object_in
+
+
+def class_name_of(value: Any) -> str | None:
+    """What a sender says that the value is, if it is a dataclass or a pydantic model."""
+    return type(value).__name__ if _is_record(type(value)) else None
+
+
+def member_for(declared: Any, text: str, class_name: str | None) -> Any:
+    """The type to read `text` as. Raises `SerializationError` where that would be a guess."""
+    union = getattr(declared, "__value__", declared)  # of a `type` statement
+    members = get_args(union) if get_origin(union) in (Union, UnionType) else ()
+    classes = [member for member in members if _is_record(member)]
+    if len(classes) < 2:
+        return declared
+    names = " or ".join(each.__name__ for each in classes)
+    if class_name is not None:
+        classes = [each for each in classes if each.__name__ == class_name]
+        if not classes:
+            raise SerializationError(f"It was sent as a {clip(class_name, 100)}, and must be a {names}.")
+        if len(classes) == 1:
+            return classes[0]
+    if (keys := object_in(text)) is None:
+        return declared
+    covering = [each for each in classes if (known := _keys_of(each)) is None or keys.keys() <= set(known)]
+    fitting = [each for each in covering if _fits(each, text)]
+    if len(fitting) > 1:
+        fitting = [each for each in fitting if keys.keys() == set(_keys_of(each) or ())] or fitting
+    if len(fitting) > 1:
+        raise SerializationError(
+            f"It could be a {' or '.join(each.__name__ for each in fitting)}. Send an instance of the class, or name "
+            'that in the message\'s "type".'
+        )
+    if candidates := fitting or [member for member in members if not _is_record(member)] + covering:
+        return reduce(operator.or_, candidates)
+    raise SerializationError(f"Its keys, {clip(str(sorted(keys)), 300)}, are not those of a {names}.")
+
+
+def _is_record(kind: Any) -> bool:
+    return isinstance(kind, type) and (dataclasses.is_dataclass(kind) or hasattr(kind, "model_computed_fields"))
+
+
+def _keys_of(kind: Any) -> Collection[str] | None:
+    """None if it takes any key."""
+    fields = getattr(kind, "__pydantic_fields__", None)
+    if fields is None:
+        return [field.name for field in dataclasses.fields(kind)]
+    aliases = [alias for field in fields.values() for alias in (field.alias, field.validation_alias) if alias]
+    if getattr(kind, "model_config", {}).get("extra") == "allow" or not all(isinstance(each, str) for each in aliases):
+        return None
+    return [*fields, *aliases, *getattr(kind, "model_computed_fields", ())]
+
+
+def _fits(kind: Any, text: str) -> bool:
+    with suppress(SerializationError):
+        external_codec(kind, None).decode(text)
+        return True
+    return False

@@ -236,12 +236,15 @@ class Execution(InspectedExecution):
     def _open_callbacks(self, name: str | None) -> list[OpenCallback]:
         return [OpenCallback(self, each.id, each.name) for each in open_callbacks(self._last_operations(), name)]
 
+    def _unanswered(self) -> list[tuple[dict[str, Any], str | None]]:
+        return unanswered(self._last_operations())
+
     def _explain(self) -> str:
         if self._world.closed:
             return "The execution cannot go on, as its runner is closed."
         if self.status == "PAUSED":
             return "The execution cannot go on, as it is paused. Call `await execution.resume()`."
-        waiting = unanswered(self._last_operations())
+        waiting = self._unanswered()
         takes_messages = any(wire.get("SubType") == SLOT for wire, _ in waiting)
         if takes_messages and all(wire.get("SubType") in (SLOT, CANCEL_REQUEST) for wire, _ in waiting):
             return (

@@ -21,6 +21,7 @@ NEW_SECONDS = 15.0
 """How long an execution that has just started may go on being "not found". Lambda's reads lag its writes."""
 
 _FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.05, 1.3, 5.0
+_DOUBT_SECONDS = 2.0
 _NEWS_ITEMS = 50
 
 logger = logging.getLogger("durable_execution.client")
@@ -75,8 +76,12 @@ class Reader:
 
     def expect(self, arn: str) -> str:
         """The service has given out this ARN, so "not found" may only mean "not yet"."""
-        self._new.setdefault(arn, self.port.monotonic() + NEW_SECONDS)
+        self._new[arn] = self.port.monotonic() + NEW_SECONDS
         return arn
+
+    def _doubt_absence(self, arn: str) -> None:
+        """For an ARN from an earlier call or from the directory, which may be new, but may also have expired."""
+        self._new.setdefault(arn, self.port.monotonic() + _DOUBT_SECONDS)
 
     async def call(self, method: str, **parameters: Any) -> Wire:
         """Leaves out parameters that are None. Until the deadline, it repeats a call whose fault may pass."""
@@ -123,6 +128,7 @@ class Reader:
             latest = later
         if latest != arn:
             self.memory.later.put(arn, latest, now)
+            self._doubt_absence(latest)
         return latest
 
     def link(self, arn: str, successor: str) -> str:
@@ -182,5 +188,7 @@ class Reader:
         except Exception as error:
             logger.warning("Could not read the directory, so history is read instead. %s", error)
             return None
-        # The name may have gone to another chain since.
-        return listing if listing and listing.origin.arn == first and origin in (None, listing.origin) else None
+        if listing is None or listing.origin.arn != first or origin not in (None, listing.origin):
+            return None  # the name may have gone to another chain since
+        self._doubt_absence(listing.arn)
+        return listing

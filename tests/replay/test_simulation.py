@@ -1,4 +1,6 @@
 import asyncio
+import itertools
+import weakref
 
 import pytest
 
@@ -48,6 +50,18 @@ def close_whenever_collected(generators, generator, dropper, *, in_workflow, dro
     return drop(generators, generator, dropper, in_workflow=True)
 
 
+def sweep_in_either_order():
+    """Memory addresses may happen to agree in every invocation. This order is reversed by each new one."""
+    sweep, signs, turns = CancelScopes.sweep, weakref.WeakKeyDictionary(), itertools.cycle((1, -1))
+
+    def signed(scopes, number, cancel):
+        if scopes not in signs:
+            signs[scopes] = next(turns)
+        return sweep(scopes, signs[scopes] * number, cancel)
+
+    return signed
+
+
 NO_ORDER_RECORDS = (DeliveryOrder, "is_late", lambda *_: False)
 DIVERGES = ("on replay", "NonDeterminismError")
 BROKEN = {
@@ -72,7 +86,7 @@ BROKEN = {
         DIVERGES,
     ),
     "a collection closes generators": ([(Generators, "drop", close_whenever_collected)], DIVERGES),
-    "scopes cancel in any order": ([(CancelScopes, "sweep", lambda _, number, cancel: cancel())], DIVERGES),
+    "scopes cancel in any order": ([(CancelScopes, "sweep", sweep_in_either_order())], DIVERGES),
 }
 
 

@@ -88,6 +88,16 @@ BROKEN = {
     "a collection closes generators": ([(Generators, "drop", close_whenever_collected)], DIVERGES),
     "scopes cancel in any order": ([(CancelScopes, "sweep", sweep_in_either_order())], DIVERGES),
 }
+NOTICED_AT = {
+    "no order records": 9,
+    "unclaimed records pass": 64,
+    "arguments are not compared": 104,
+    "turns are not stored": 142,
+    "late timers are not foreseen": 31,
+    "thread-safe callbacks skip the queue": 14,
+    "scopes cancel in any order": 67,
+}
+"""The seed to try first. It only saves the search, which still follows if the workflows have changed."""
 
 
 @pytest.mark.parametrize("rule", BROKEN)
@@ -96,7 +106,7 @@ async def test_the_simulation_notices_a_broken_rule(monkeypatch, rule):
     for change in changes:
         monkeypatch.setattr(*change)
 
-    for seed in range(1000):
+    for seed in (NOTICED_AT.get(rule, 0), *range(1000)):
         problems, _ = await simulate([seed])
         if problems:
             break

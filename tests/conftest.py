@@ -1,6 +1,37 @@
+import functools
+import gc
 import os
 
+import botocore.session
 import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Nearly all that the imports make lasts, so searching it for garbage meanwhile is wasted."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """Sets aside what is alive before a file's tests. Otherwise each full collection takes half a second."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_service_models():
+    """Each botocore session would parse the same megabytes of JSON again.
+
+    A test that edits a model must load it with a `botocore.loaders.Loader` of its own.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(botocore.session, "create_loader", functools.cache(botocore.session.create_loader))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import functools
 import json
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-import botocore.session
+from botocore.loaders import Loader
 from botocore.model import ServiceModel
 
 from tests.local.model import _check
@@ -18,7 +18,7 @@ def operation(service, name):
 
 @functools.cache
 def _service(service):
-    description = botocore.session.get_session().get_component("data_loader").load_service_model(service, "service-2")
+    description = Loader().load_service_model(service, "service-2")
     for shape in description["shapes"].values():
         shape["type"] = {"long": "integer", "blob": "string"}.get(shape["type"], shape["type"])
     return ServiceModel(description)

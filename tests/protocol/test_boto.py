@@ -1,5 +1,6 @@
 import boto3
 import pytest
+from botocore.loaders import Loader
 from botocore.session import Session
 
 from durable_execution.protocol.boto import BotoTransport
@@ -20,6 +21,7 @@ def test_something_that_is_no_client_is_refused(value):
 
 def test_a_client_without_the_durable_api_is_refused():
     session = Session()
+    session.register_component("data_loader", Loader())
     model = session.get_component("data_loader").load_service_model("lambda", "service-2", api_version=None)
     del model["operations"]["CheckpointDurableExecution"]  # the session's loader keeps this very dict
 

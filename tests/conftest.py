@@ -5,6 +5,23 @@ import os
 import botocore.session
 import pytest
 
+FIRST = ("serialization/test_hostile.py", "serving/test_durability.py", "cli/test_show_page.py")
+"""The first searches all loaded classes, so it is quickest in a new process. The others are the longest files."""
+LAST = ("runtime/test_hangs.py",)
+"""It leaves hundreds of tasks that can never be freed, and each later `asyncio.all_tasks()` goes through them."""
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # or xdist would start the files with few tests, often the slowest, last
+
+
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        file = item.nodeid.partition("::")[0].removeprefix("tests/")
+        return (file in LAST) - (file in FIRST)
+
+    items.sort(key=turn)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():

@@ -10,9 +10,13 @@ SAM_VENV ?= $(VENV)-sam
 
 .PHONY: bench conformance demo drill floors package test lint format check
 
+# uv compiles nothing, so each module is compiled as it is first imported. The tests start hundreds of interpreters.
+unexport PYTHONDONTWRITEBYTECODE
+
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[all,dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[all,dev]'
 	touch $@
 
 demo: $(VENV)/.ready
@@ -50,7 +54,8 @@ test: $(VENV)/.ready
 # The oldest release of each dependency that pyproject.toml allows. Needs PYTHON to be 3.11, for which they have wheels.
 $(FLOORS)/.ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(FLOORS)
-	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check uv anyio pytest pytest-asyncio pytest-xdist
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) anyio pytest pytest-asyncio pytest-xdist
 	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --editable '.[all]'
 	touch $@
 

@@ -102,4 +102,4 @@ def read_message(text: str) -> Letter:
 
 def _lower(error: Exception) -> str:
     text = str(error).partition(". ")[0].rstrip(".")
-    return text[:1].lower() + text[1:]
+    return text[:1].lower() + text[1:] if text.partition(" ")[0].istitle() else text

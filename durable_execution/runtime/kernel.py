@@ -97,6 +97,11 @@ class Kernel:
     def is_replaying(self) -> bool:
         return self.core.scheduler.replaying
 
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether all of history has been replayed. After a crash, `is_replaying` turns false sooner than that."""
+        return self.core.claims.checked
+
     def is_repeat(self) -> bool:
         """Whether the caller is workflow code that replays, or that is unwound now and will run again later."""
         return current_scope() is not None and (self.is_replaying or not self.is_running)
@@ -212,7 +217,7 @@ class Kernel:
         self.core.loop.after(_KILL_SECONDS, self.bodies.abandon)
 
     def unreached(self) -> list[Record]:
-        return [] if self.core.claims.checked else self.core.claims.missed()
+        return [] if self.has_caught_up else self.core.claims.missed()
 
     def explain_unreached(self) -> str | None:
         """Says how the replay has gone another way than history, if it has."""

@@ -42,12 +42,14 @@ class Publisher:
         if not context.is_writable():
             return
         self._calls[context] = number = self._calls.get(context, 0) + 1
-        if self._outdated and kernel.is_replaying and number <= self._outdated.get(short_digest(context.path), 0):
+        if not kernel.has_caught_up and number <= self._outdated.get(short_digest(context.path), 0):
             return
         if self._due is None:
             kernel.when_live(self._write)
-        elif self._due[0] is not context and context is not kernel.root and self._due[1] != self.stored:
-            self._must_write = not kernel.is_replaying  # else the replaced value would come back when this is skipped
+        elif context is kernel.root:
+            self._must_write = False
+        elif self._due[0] is not context and self._due[1] != self.stored:
+            self._must_write = True  # else the replaced value would come back when this context is skipped
         self._due = context, text
 
     def _write(self) -> None:

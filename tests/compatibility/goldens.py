@@ -11,6 +11,7 @@ from durable_execution.testing import LocalRunner
 HERE = Path(__file__).parent
 ANSWER = "go on"
 """What each callback that was open is answered with."""
+MESSAGE = '{"id": "last", "body": 0}'
 
 
 def read(path):
@@ -32,9 +33,12 @@ def rewrite_rows(db, change):
             db.execute(f"UPDATE {table} SET json = changed(json)")
 
 
-def open_callbacks(events):
-    waiting = unanswered(operations_in(events))
-    return [wire["CallbackDetails"]["CallbackId"] for wire, _ in waiting if wire["Type"] == "CALLBACK"]
+def answers_to(events):
+    """Each open callback's id with its answer. Of an inbox's slots, the lowest gets a message."""
+    callbacks = [wire for wire, _ in unanswered(operations_in(events)) if wire["Type"] == "CALLBACK"]
+    slots = [wire for wire in callbacks if wire.get("SubType") == "Inbox"]
+    answers = [(wire, MESSAGE) for wire in slots[:1]] + [(wire, ANSWER) for wire in callbacks if wire not in slots]
+    return [(wire["CallbackDetails"]["CallbackId"], text) for wire, text in answers]
 
 
 def outcome(description):
@@ -51,6 +55,7 @@ class Stage(LocalRunner):
     def __init__(self, workflows, function, name, execution_id, started_at):
         handler = workflows.FUNCTIONS[function]
         super().__init__(handler, workflows.FUNCTIONS)
+        self.workflows = workflows
         self.service, self.clock = self._world.service, self._world.clock
         self.clock.origin = round(started_at * 1000) * 1000
         self.arn = self.service.start_execution(
@@ -61,9 +66,9 @@ class Stage(LocalRunner):
 
     async def finish(self):
         self._world.tick()
-        for callback_id in open_callbacks(self.execution.history):
-            self.service.succeed_callback(callback_id, ANSWER)
+        for callback_id, answer in answers_to(self.execution.history):
+            self.service.succeed_callback(callback_id, answer)
         if self.execution.status == "PAUSED":
             self.service.resume(self.arn)
         await self.execution.wait()
-        return outcome(self.service.describe(self.arn))
+        return outcome(self.service.describe(self.execution.chain[-1]))

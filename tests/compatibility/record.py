@@ -30,6 +30,9 @@ async def play(name, stage):
     execution = stage.execution
     if name.startswith("late"):
         stage.service.hold_back = lambda wire: stage.clock.epoch_seconds() < STARTED_AT + 2.5
+    if name in getattr(stage.workflows, "PLAYS", ()):
+        await stage.workflows.PLAYS[name](stage)
+        return
     await execution.advance(0.5)
     match name:
         case "cut_short":
@@ -47,7 +50,7 @@ async def play(name, stage):
 async def record_story(folder, name, store):
     """Saves it in flight. What is expected of a later release is how this one goes on from there."""
     workflows = workflows_of(folder)
-    function = "Cancellable" if name.startswith("cancel_") else "Stories"
+    function = {"cancel": "Cancellable", "held": "Holding"}.get(name.partition("_")[0], "Stories")
     workflows.recording = True
     async with Stage(workflows, function, name, str(uuid.uuid4()), STARTED_AT) as stage:
         with redirect_stdout(io.StringIO()):

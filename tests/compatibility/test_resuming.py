@@ -13,15 +13,16 @@ import pytest
 
 from durable_execution.client.state import operations_in
 from durable_execution.protocol import ids
+from durable_execution.protocol.continuations import read_pointer, successor_name
+from durable_execution.protocol.qualifiers import execution_name_of
 from durable_execution.protocol.records import OUTCOMES, wire_name
 from durable_execution.runtime.order import ordering
 from durable_execution.serialization import tagged
 from durable_execution.testing import replay
 from tests.compatibility.goldens import (
-    ANSWER,
     HERE,
+    answers_to,
     bodies_in,
-    open_callbacks,
     outcome,
     read,
     rewrite_rows,
@@ -79,6 +80,10 @@ def copy_database(folder, path):
     shift = round((time.time() - 7 * 86_400 - STARTED_AT) * 1000)
     with closing(sqlite3.connect(path)) as db:
         rewrite_rows(db, partial(re.sub, r"(?<=[: ])\d{13}(?=[,}])", lambda ms: str(int(ms[0]) + shift)))
+        for arn, text in db.execute("SELECT arn, json FROM operations").fetchall():
+            if (operation := json.loads(text))["sub_type"] == "Successor":  # its name follows from the start time
+                moved = successor_name(execution_name_of(arn), arn, round(STARTED_AT * 1000) + shift)
+                rewrite_rows(db, partial(re.sub, json.loads(operation["result"])["name"], moved))
     return path
 
 
@@ -92,15 +97,18 @@ def test_a_database_is_resumed_by_serve(folder, tmp_path):
         arns = {}
         for function in {each["function"] for each in expected.values()}:
             for found in client.list_durable_executions_by_function(FunctionName=function)["DurableExecutions"]:
-                name = found["DurableExecutionName"]
+                if (name := found["DurableExecutionName"]) not in expected:  # a successor
+                    continue
                 arns[name] = found["DurableExecutionArn"]
-                for callback_id in open_callbacks(events_of(folder, name)):
-                    client.send_durable_execution_callback_success(CallbackId=callback_id, Result=ANSWER.encode())
+                for callback_id, answer in answers_to(events_of(folder, name)):
+                    client.send_durable_execution_callback_success(CallbackId=callback_id, Result=answer.encode())
                 if found["Status"] == "PAUSED":
                     client.resume_durable_execution(DurableExecutionArn=arns[name])
 
         def ended(arn):
             description = client.get_durable_execution(DurableExecutionArn=arn, IncludeExecutionData=True)
+            if (successor := read_pointer(description.get("Result"), arn)) is not None:
+                return ended(successor)
             return "EndTimestamp" in description and outcome(description)
 
         outcomes = {name: eventually(partial(ended, arn)) for name, arn in arns.items()}

@@ -43,6 +43,11 @@ async def booking(seat, ctx):
     answer = await ctx.wait_for_callback(lambda *_: None, name="confirm")
     ctx.logger.info("Confirmed")
     return answer
+
+@durable_execution
+async def basket(items, ctx):
+    item = (await ctx.inbox(str).receive()).body
+    return items if item == "done" else ctx.continue_as_new([*items, item])
 """
 
 
@@ -107,10 +112,10 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     (folder / "shop.py").write_text(SHOP, encoding="utf-8")
     settings = {"Runtime": "python3.13", "Timeout": 30, "AutoPublishAlias": "live"}
-    settings["DurableConfig"] = {"ExecutionTimeout": 600}
+    settings |= {"DurableConfig": {"ExecutionTimeout": 600}, "RecursiveLoop": "Allow"}
     resources = {
         name: {"Type": "AWS::Serverless::Function", "Properties": {"Handler": f"shop.{name}", **settings}}
-        for name in ("checkout", "booking")
+        for name in ("checkout", "booking", "basket")
     }
     (folder / "template.json").write_text(json.dumps({"Resources": resources}), encoding="utf-8")
     with Server("--template", "template.json", cwd=folder) as server:
@@ -150,6 +155,19 @@ def test_the_cancel_that_needs_only_boto3_cancels_once(example, server):
     with pytest.raises(ExecutionFailedError) as failure:
         client.wait(arn, timeout=60)
     assert (failure.value.execution.cancelled, failure.value.execution.error.message) == (True, "withdrawn")
+
+
+def test_the_sender_that_needs_only_boto3_follows_a_chain(example, server):
+    send = example("message-format.md", "send").send
+    client = DurableClient(server.client())
+    arn = client.start("basket:live", [])
+
+    for item in ("mug", "mug", "hat", "done"):
+        send(server.client(), arn, f"add-{item}", item)
+
+    assert client.wait(arn, timeout=60) == ["mug", "hat"]
+    with pytest.raises(LookupError):
+        send(server.client(), arn, "late", "cap")
 
 
 async def test_the_large_report_goes_through_s3(example, bucket):

@@ -5,7 +5,7 @@ import time
 
 from .common import FAILED, OK, SERVICE, CliError, Subparsers, connect
 from .outcome import summary
-from .remote import add_arn_argument, add_remote_parser, add_wait_options, report, wait_for_end
+from .remote import add_arn_argument, add_remote_parser, add_wait_options, followed, report, wait_for_end
 
 _DESCRIPTION = """\
 Asks an execution to stop and clean up. Its handler needs @durable_execution(cancellable=True).
@@ -31,7 +31,7 @@ def _cancel(args: argparse.Namespace) -> int:
     except TimeoutError as error:
         raise CliError(str(error), SERVICE) from None
     left = None if args.timeout is None else max(0, began + args.timeout - time.monotonic())
-    info = wait_for_end(client, args.arn, left) if args.wait else client.describe(args.arn)
+    info = followed(args.arn, wait_for_end(client, args.arn, left) if args.wait else client.describe(args.arn))
     if info.ended_at is None:
         sentence = f"The execution {info.name} {'has been' if requested else 'was already'} asked to cancel."
     else:

@@ -11,6 +11,7 @@ from ..terminal import safe_text
 
 if TYPE_CHECKING:
     from ..client import DurableClient
+    from ..integrations.dynamodb import Directory
     from ..protocol.events import Event
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
@@ -33,11 +34,19 @@ class CliError(Exception):
         self.exit_code = exit_code
 
 
-def add_connection_options(parser: argparse.ArgumentParser) -> None:
+def add_connection_options(parser: argparse.ArgumentParser, *, directory: bool = True) -> None:
     group = parser.add_argument_group("connection (by default, as the AWS CLI is set up)")
     group.add_argument("--endpoint-url", metavar="URL", help="another address than AWS's, such as that of `serve`")
     group.add_argument("--profile", metavar="NAME", help="the AWS profile to use")
     group.add_argument("--region", metavar="NAME", help="the AWS region to use")
+    if directory:
+        group.add_argument("--directory", metavar="TABLE", help="the DynamoDB table of the handler's directory=")
+
+
+def add_follow_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-follow", dest="follow", action="store_false", help="leave out the executions that it has continued as"
+    )
 
 
 def connect(args: argparse.Namespace) -> DurableClient:
@@ -46,20 +55,35 @@ def connect(args: argparse.Namespace) -> DurableClient:
 
     try:
         if "_client" not in args:
-            args._client = DurableClient(endpoint_url=args.endpoint_url, profile=args.profile, region=args.region)
+            settings = {"endpoint_url": args.endpoint_url, "profile": args.profile, "region": args.region}
+            table = getattr(args, "directory", None)
+            args._client = DurableClient(**settings, directory=None if table is None else _directory(table, settings))
         return cast(DurableClient, args._client)
     except ValueError as error:  # botocore's answer to a malformed endpoint or region
         raise CliError(f"{error} (check --endpoint-url, as in http://127.0.0.1:9014, and --region)") from None
 
 
+def _directory(table: str, settings: dict[str, Any]) -> Directory:
+    from ..client.calls import boto_client
+    from ..integrations.dynamodb import Directory
+
+    client = boto_client("dynamodb", **settings)
+    try:
+        return Directory(table, client=client)
+    except ValueError:
+        raise CliError(f"{table!r} is not a DynamoDB table's name or ARN. Check --directory.") from None
+
+
 def load_history(source: str, args: argparse.Namespace) -> list[Event]:
-    """The events of the execution with this ARN, or in the file with this path."""
-    from ..client.history import HistoryError, read_history
+    """The events of the execution with this ARN and of its successors, or in the file with this path."""
+    from ..client.history import HistoryError, read_history, split_chain
 
     try:
-        return read_history(connect(args).history(source) if source.startswith("arn:") else source)
+        is_arn = source.startswith("arn:")
+        events = read_history(connect(args).history(source, follow=args.follow) if is_arn else source)
     except HistoryError as error:
         raise CliError(str(error)) from None
+    return events if args.follow else split_chain(events)[0]
 
 
 def tell(text: str) -> None:

@@ -1,4 +1,4 @@
-"""Reads an execution's input or a callback's answer from an option, a file or stdin."""
+"""Reads an execution's input, a message or a callback's answer from an option, a file or stdin."""
 
 from __future__ import annotations
 
@@ -24,12 +24,16 @@ def add_input_options(parser: argparse.ArgumentParser, limit: int) -> None:
 
 def read_input(args: argparse.Namespace, limit: int) -> JsonText | None:
     if args.input_file is not None:
-        return _checked_json(read_file(args.input_file, limit), f"The input in {_source(args.input_file)}")
+        return parse_file(args.input_file, limit, "The input")
     return None if args.input is None else parse_option(args.input, limit, "--input")
 
 
 def parse_option(text: str, limit: int, what: str) -> JsonText:
     return _checked_json(_within(os.fsencode(text), limit, what), what)
+
+
+def parse_file(path: str, limit: int, what: str) -> JsonText:
+    return _checked_json(read_file(path, limit), f"{what} in {_source(path)}")
 
 
 def read_file(path: str, limit: int) -> bytes:

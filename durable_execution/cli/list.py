@@ -24,7 +24,7 @@ A TIME is an age, such as 90s, 15m, 12h or 7d, or is in ISO 8601, such as 2026-0
 def add_parser(subparsers: Subparsers) -> None:
     from ..client.info import STATUSES
 
-    parser = add_remote_parser(subparsers, "list", "list a function's executions", _DESCRIPTION, _list)
+    parser = add_remote_parser(subparsers, "list", "list a function's executions", _DESCRIPTION, _list, directory=False)
     parser.add_argument(
         "function", metavar="FUNCTION", help="a name or ARN; add :VERSION or :ALIAS for one version only"
     )

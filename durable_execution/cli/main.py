@@ -17,6 +17,10 @@ _COMMANDS = (
     "serve",
     "start",
     "list",
+    "find",
+    "send",
+    "ask",
+    "published",
     "show",
     "replay",
     "cancel",
@@ -38,7 +42,7 @@ _EPILOG = """\
 
 exit codes:
   0  success
-  1  the execution failed, or a replay diverged
+  1  the execution failed, a replay diverged, or a message came too late or got no reply
   2  bad usage or input
   3  the service refused, or could not be reached
 """

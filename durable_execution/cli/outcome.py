@@ -31,8 +31,8 @@ def mute_failure_lines() -> None:
     logging.getLogger("durable_execution").addFilter(lambda record: not is_failure_line(record))
 
 
-def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
-    """Writes an ended execution's result to `out`, or its error to stderr. Returns the exit code."""
+def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool, **more: Any) -> int:
+    """Writes an execution's result to `out`, or its error to stderr. Returns the exit code. `more` joins the JSON."""
     from ..client.views import error_line
 
     error = info.error
@@ -41,19 +41,24 @@ def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool) -> int:
         fields: Any = error and {"type": error.type, "message": error.message, "stack_trace": error.stack_trace}
         if fields and root:
             fields["root_cause"] = {"summary": root.summary, "place": root.place and root.place._asdict()}
-        print(json.dumps({**summary(info), "result": _value(info.payload), "error": fields}, indent=2), file=out)
+        document = {**summary(info), "result": value_of(info.payload), "error": fields, **more}
+        print(json.dumps(document, indent=2), file=out)
     elif info.status == "SUCCEEDED":
         print(_printable_json(info.payload or "null"), file=out)
-    else:
+    elif info.status != "RUNNING":
         for line in "\n".join(frame.rstrip("\n") for frame in error.stack_trace).splitlines() if error else ():
             tell(line)
         if root:
             tell(str(root))
         tell(f"The execution ended as {info.status}. {error_line(error)}".rstrip())
-    return OK if info.status == "SUCCEEDED" else FAILED
+    return OK if info.status in ("SUCCEEDED", "RUNNING") else FAILED
 
 
-def _value(payload: str | None) -> Any:
+def json_line(value: Any) -> str:
+    return _printable_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def value_of(payload: str | None) -> Any:
     try:
         return json.loads(payload or "null", parse_constant=str)
     except (ValueError, RecursionError):  # another SDK's serializer may write any text

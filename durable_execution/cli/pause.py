@@ -4,7 +4,7 @@ import argparse
 
 from .common import OK, Subparsers, connect
 from .outcome import summary
-from .remote import add_arn_argument, add_remote_parser, report
+from .remote import add_arn_argument, add_remote_parser, followed, report
 
 _DESCRIPTION = """\
 Asks Lambda to invoke an execution no more until `resume`. Its waits, callbacks and invokes go on.
@@ -21,6 +21,6 @@ def add_parser(subparsers: Subparsers) -> None:
 def _pause(args: argparse.Namespace) -> int:
     client = connect(args)
     client.pause(args.arn, args.reason, pause_timeout=not args.keep_timeout)
-    info = client.describe(args.arn)
+    info = followed(args.arn, client.describe(args.arn))
     report(args, summary(info), f"The execution {info.name} has been asked to pause, and is {info.status}.")
     return OK

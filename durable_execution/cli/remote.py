@@ -11,6 +11,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from ..protocol.qualifiers import execution_name_of
 from ..terminal import safe_text
 from .common import SERVICE, CliError, Subparsers, add_connection_options, print_json, tell
 
@@ -21,12 +22,18 @@ UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def add_remote_parser(
-    subparsers: Subparsers, name: str, summary: str, description: str, run: Callable[[argparse.Namespace], int]
+    subparsers: Subparsers,
+    name: str,
+    summary: str,
+    description: str,
+    run: Callable[[argparse.Namespace], int],
+    *,
+    directory: bool = True,
 ) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = subparsers.add_parser(name, help=summary, description=description)
     parser.set_defaults(func=run)
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
-    add_connection_options(parser)
+    add_connection_options(parser, directory=directory)
     return parser
 
 
@@ -86,6 +93,17 @@ def wait_for_end(client: DurableClient, arn: str, timeout: float | None) -> Exec
     except SerializationError:
         pass  # another SDK's result need not be JSON, and is printed as it is
     return client.describe(arn)
+
+
+def tell_if_continued(name: str, last_arn: str) -> None:
+    if (last := execution_name_of(last_arn)) != name:
+        tell(f"The execution {name} has continued as {last}.")
+
+
+def followed(arn: str, info: ExecutionInfo) -> ExecutionInfo:
+    """Says so if `info`, which was asked for by `arn`, is that of a successor."""
+    tell_if_continued(execution_name_of(arn), info.arn)
+    return info
 
 
 def report(args: argparse.Namespace, fields: dict[str, Any], sentence: str) -> None:

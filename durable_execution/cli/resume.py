@@ -4,7 +4,7 @@ import argparse
 
 from .common import OK, Subparsers, connect
 from .outcome import summary
-from .remote import add_arn_argument, add_remote_parser, report
+from .remote import add_arn_argument, add_remote_parser, followed, report
 
 _DESCRIPTION = "Lets an execution that is PAUSED or PAUSING go on. The status may change a little later."
 
@@ -18,6 +18,6 @@ def add_parser(subparsers: Subparsers) -> None:
 def _resume(args: argparse.Namespace) -> int:
     client = connect(args)
     client.resume(args.arn, args.reason)
-    info = client.describe(args.arn)
+    info = followed(args.arn, client.describe(args.arn))
     report(args, summary(info), f"The execution {info.name} has been asked to resume, and is {info.status}.")
     return OK

@@ -28,12 +28,15 @@ def explain(error: Exception) -> CliError | None:
         OutdatedBotoError,
         UnexpectedReplyError,
     )
+    from ..integrations.dynamodb import DirectoryError
 
     match error:
         case ArgumentError() | NotCancellableError() | OutdatedBotoError():
             return CliError(str(error))
         case UnexpectedReplyError() | BulkStopError():
             return CliError(str(error), SERVICE)
+        case DirectoryError():
+            return CliError(f"{error} (check --directory and --region)", SERVICE)
         case exceptions.ClientError():
             code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))
             unknown = "Check that the endpoint is Lambda's API." if code.isdigit() else ""

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .common import OK, CliError, Subparsers, add_connection_options, load_history, print_json, tell
+from .common import OK, CliError, Subparsers, add_connection_options, add_follow_option, load_history, print_json, tell
 
 _WIDTH_OFF_A_TERMINAL = 100
 
@@ -24,18 +24,20 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "show",
         help="draw an execution's operations on a time axis",
-        description="Draws an execution's operations on a time axis, with long waits compressed.",
+        description="Draws an execution's operations on a time axis, with long waits compressed.\n"
+        "The executions that it has continued as are drawn too.",
         epilog=_EPILOG,
     )
     parser.add_argument("source", metavar="ARN|FILE", help="an execution's ARN, or a saved history")
     parser.add_argument("--html", metavar="FILE", help="write the drawing as one self-contained page instead")
     parser.add_argument("--json", action="store_true", help="print the history itself, as `show` and `replay` read it")
+    add_follow_option(parser)
     add_connection_options(parser)
     parser.set_defaults(func=_show)
 
 
 def _show(args: argparse.Namespace) -> int:
-    from ..client.history import HistoryError
+    from ..client.history import HistoryError, split_chain
     from .drawing.model import drawing_of
 
     events = load_history(args.source, args)
@@ -46,6 +48,8 @@ def _show(args: argparse.Namespace) -> int:
             _write(args.html, page(drawing_of(events), events), args.source)
         if args.json:
             print_json({"Events": events})
+            if (count := len(split_chain(events))) > 1:
+                tell(f"The history is that of {count:,} executions, each of which continued as the next.")
         elif args.html is None:
             from .drawing.terminal import draw
 

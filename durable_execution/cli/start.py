@@ -8,7 +8,7 @@ from ..terminal import safe_text
 from .common import OK, CliError, Subparsers, connect, print_json, tell
 from .inputs import add_input_options, read_input
 from .outcome import report_outcome
-from .remote import add_remote_parser, add_wait_options, wait_for_end
+from .remote import add_remote_parser, add_wait_options, followed, wait_for_end
 
 _DESCRIPTION = """\
 Starts an execution and prints its ARN. With --wait, prints its result instead, and exits with 1 if it has none.
@@ -34,7 +34,7 @@ def _start(args: argparse.Namespace) -> int:
     arn = client.start(args.function, payload, name=args.name, tenant_id=args.tenant_id)
     if args.wait:
         tell(f"Started {arn}")
-        return report_outcome(wait_for_end(client, arn, args.timeout), sys.stdout, as_json=args.json)
+        return report_outcome(followed(arn, wait_for_end(client, arn, args.timeout)), sys.stdout, as_json=args.json)
     if args.json:
         print_json({"arn": arn, "name": arn.split("/")[-2]})
     else:

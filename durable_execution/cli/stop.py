@@ -4,7 +4,7 @@ import argparse
 
 from .common import OK, Subparsers, connect
 from .outcome import summary
-from .remote import add_arn_argument, add_remote_parser, report, wait_for_end
+from .remote import add_arn_argument, add_remote_parser, followed, report, wait_for_end
 
 _DESCRIPTION = """\
 Ends an execution at once, with no cleanup; `cancel` lets it clean up. One that has ended is left as it is."""
@@ -24,5 +24,5 @@ def _stop(args: argparse.Namespace) -> int:
         client.stop(args.arn, args.reason)
         info = wait_for_end(client, args.arn, _READ_LAG_SECONDS)
     state = f"is now {info.status}" if running else f"had already ended as {info.status}"
-    report(args, summary(info), f"The execution {info.name} {state}.")
+    report(args, summary(followed(args.arn, info)), f"The execution {info.name} {state}.")
     return OK

@@ -17,7 +17,7 @@ def add_parser(subparsers: Subparsers) -> None:
     from ..client.bulk_stop import STOPPABLE
 
     summary = "end a function's executions at once, with no cleanup"
-    parser = add_remote_parser(subparsers, "stop-all", summary, _DESCRIPTION, _stop_all)
+    parser = add_remote_parser(subparsers, "stop-all", summary, _DESCRIPTION, _stop_all, directory=False)
     parser.add_argument("function", metavar="FUNCTION", help="a name or ARN; add :VERSION for one version only")
     parser.add_argument(
         "--status", action="append", type=str.upper, choices=STOPPABLE, help="only those with this status"

@@ -7,7 +7,8 @@ from .common import OK, SERVICE, CliError, Subparsers, connect
 from .remote import add_remote_parser, report, tell_if_continued
 
 _DESCRIPTION = """\
-Prints the ARN of the execution with this name, or of the one that it has continued as. Exits with 3 if there is none."""
+Prints the ARN of the execution with this name, or of the one that it has continued as.
+Exits with 3 if there is none."""
 
 
 def add_parser(subparsers: Subparsers) -> None:

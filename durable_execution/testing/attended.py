@@ -1,23 +1,24 @@
-"""A runner that somebody attends: it tells its progress, and holds the clock at each callback until that is decided."""
+"""A runner that somebody attends: it tells its progress, sends messages, and holds the clock at each callback."""
 
-import contextlib
+import bisect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ..client.info import ExecutionInfo, execution_info
 from ..client.state import Wire, unanswered
 from ..errors import DeterminismWarning
-from ..local.history import event_numbered
 from ..protocol.events import Event
 from ..protocol.kinds import CALLBACK
+from ..protocol.port import NOT_FOUND
+from ..protocol.transport import ServiceError
+from .clock import MICROSECONDS
 from .execution import Execution
 from .handlers import Handler
+from .progress import Progress
 from .runner import LocalRunner
-from .timeline import Narrator, clock_time
 
 _SETTLE_SECONDS = 0.5
-"""How long a busy function may keep its callback waiting for an answer. The shortest timeout is a second."""
-_CLOCK_WIDTH = len("365d 00:00:00.000")
+"""How long a busy function may keep a callback's answer or a message waiting. The shortest timeout is a second."""
 
 
 class Question(NamedTuple):
@@ -28,28 +29,56 @@ class Question(NamedTuple):
     opened_at: float
 
 
+class Invitation:
+    """The inbox has room, no message is planned, and no time that passes can move the workflow on."""
+
+
+class Planned(NamedTuple):
+    """A message to send once this many seconds have passed since the start, and the inbox has room."""
+
+    at: int
+    id: str
+    text: str
+
+
 class UnknownFunctionError(LookupError):
-    def __init__(self, function: str) -> None:
+    def __init__(self, function: str, *, is_start: bool = False) -> None:
         super().__init__(function)
-        self.function = function
+        self.function, self.is_start = function, is_start
+
+
+class EndlessChainError(Exception):
+    """There were more hand-overs than allowed since the last message."""
 
 
 class AttendedRunner(LocalRunner):
-    """Runs one execution. `say` gets a line for each event as it happens."""
+    """Runs one execution and its successors, for at most `seconds`. `say` gets a line for each event as it happens."""
+
+    progress: Progress
 
     def __init__(
-        self, handler: Handler, functions: Mapping[str, Handler], say: Callable[[str], None] | None, *, strict: bool
+        self,
+        handler: Handler,
+        functions: Mapping[str, Handler],
+        say: Callable[[str], None],
+        *,
+        quiet: bool,
+        strict: bool,
+        seconds: int | None,
+        hand_overs: int,
     ) -> None:
         super().__init__(handler, functions, strict=strict)
         self.warned = False
+        self.unsent: list[Planned] = []
+        self.sent: list[Planned] = []
+        self.seconds, self.hand_overs = seconds, hand_overs
         self._execution: Execution | None = None
         self._service = self._world.service
-        self._say = say
-        self._narrator = Narrator()
-        self._events_told = 0
-        self._may_be_open = False
+        self._say, self._quiet = say, quiet
+        self._may_be_open = self._has_invited = False
         self._asked: set[str] = set()
-        self._unknown_function: str | None = None
+        self._earlier_hand_overs = 0
+        self._unknown_function: UnknownFunctionError | None = None
         self._platform.interceptors.append(self._notice_callbacks)
 
     @property
@@ -61,8 +90,19 @@ class AttendedRunner(LocalRunner):
         assert self._execution is not None
         return execution_info(self._execution._describe())
 
+    @property
+    def takes_messages(self) -> bool:
+        return self.progress.view.ending is None and self.progress.view.lowest_open_slot() is not None
+
     def begin(self, payload: Any) -> None:
-        self._execution = self._create(payload)
+        execution = self._create(payload)
+        self.progress = Progress(self._world, execution.arn, self._say, quiet=self._quiet)
+        self._execution = execution
+
+    def plan(self, message: Planned) -> None:
+        with self._world.lock:
+            bisect.insort(self.unsent, message, key=lambda each: each.at)
+            self._has_invited = False
 
     def take_warnings(self) -> tuple[DeterminismWarning, ...]:
         """Those that are new since the last call."""
@@ -74,29 +114,44 @@ class AttendedRunner(LocalRunner):
         """Unlike `close`, does not wait for a step that is still running."""
         with self._world.lock:
             self._world.closed = True
-            self._say = None
 
-    async def next_question(self) -> Question | None:
-        """Runs until a callback is open that has not been asked about. None once the execution has ended."""
+    async def next_question(self) -> Question | Invitation | None:
+        """Runs until there is something to ask that has not been asked. None at the end, or when the time is up."""
         assert self._execution is not None
         world, ended = self._world, self._execution._ended
 
         def over() -> bool:
-            return self._unknown_function is not None or ended()
+            return self._unknown_function is not None or self._is_endless() or ended()
+
+        async def settle(seconds: float) -> None:
+            await world.run_until(lambda: not world.sandboxes or over(), seconds=seconds)
 
         while True:
-            await world.run_until(lambda: self._may_be_open or over())
+            await world.run_until(
+                lambda: self._may_be_open or self._can_send() or self._can_invite() or over(),
+                seconds=self._seconds_to_next_plan(),
+            )
             if (first := self._first_unasked()) is not None:
                 # The submitter goes first, and so does the effect of the last answer, which may make this one needless.
-                left = max(0, first.opened_at + _SETTLE_SECONDS - world.clock.epoch_seconds())
-                await world.run_until(lambda: not world.sandboxes or over(), seconds=left)
+                await settle(max(0, first.opened_at + _SETTLE_SECONDS - world.clock.epoch_seconds()))
+            elif self._can_send() or self._time_is_up():
+                await settle(_SETTLE_SECONDS)
             if self._unknown_function is not None:
-                raise UnknownFunctionError(self._unknown_function)
+                raise self._unknown_function
             if ended():
+                return None
+            if self._is_endless():
+                raise EndlessChainError
+            if self._send_next():
+                continue
+            if self._time_is_up():
                 return None
             if first is not None and first == self._first_unasked():
                 self._asked.add(first.id)
                 return first
+            if self._can_invite():
+                self._has_invited = True
+                return Invitation()
 
     def open_questions(self) -> list[Question]:
         """Those of invoked workflows too."""
@@ -121,6 +176,8 @@ class AttendedRunner(LocalRunner):
 
     def _first_unasked(self) -> Question | None:
         with self._world.lock:
+            if not self._may_be_open:
+                return None
             unasked = [question for question in self.open_questions() if question.id not in self._asked]
             self._may_be_open = bool(unasked)
             return min(unasked, key=lambda question: question.opened_at, default=None)
@@ -129,25 +186,67 @@ class AttendedRunner(LocalRunner):
         self._may_be_open |= any(update.get("SubType") == CALLBACK for update in request["Updates"])
         return send()
 
+    # Messages and bounds. The clock counts from the start of the first execution.
+
+    def _seconds_until(self, at: int) -> float:
+        return (at * MICROSECONDS - self._world.clock.now()) / MICROSECONDS
+
+    def _time_is_up(self) -> bool:
+        return self.seconds is not None and self._seconds_until(self.seconds) <= 0
+
+    def _seconds_to_next_plan(self) -> float | None:
+        coming = [] if self.seconds is None else [max(0, self._seconds_until(self.seconds))]
+        # A message that is due already waits for room, and not for the clock.
+        if self.unsent and (left := self._seconds_until(self.unsent[0].at)) > 0:
+            coming.append(left)
+        return min(coming, default=None)
+
+    def _can_send(self) -> bool:
+        return bool(self.unsent) and self._seconds_until(self.unsent[0].at) <= 0 and self.takes_messages
+
+    def _can_invite(self) -> bool:
+        if self._has_invited or self.unsent or self._world.sandboxes:
+            return False
+        with self._world.lock:
+            return self.takes_messages and self._service.next_due(execution_timeouts=False) is None
+
+    def _send_next(self) -> bool:
+        with self._world.lock:
+            if not self._can_send():
+                return False
+            self._world.tick()
+            self._service.fire_due()  # which may end the execution
+            self.progress.catch_up()
+            if self.takes_messages and (slot := self.progress.view.lowest_open_slot()) is not None:
+                self._service.succeed_callback(slot[1], self.unsent[0].text)
+                self.sent.append(self.unsent.pop(0))
+                self._earlier_hand_overs = len(self._world.successors)
+                self.progress.catch_up()
+            return True
+
+    def _is_endless(self) -> bool:
+        """The chains of other functions count too, as nothing is told of them."""
+        return len(self._world.successors) - self._earlier_hand_overs > self.hand_overs
+
+    # The run ends before an invoke or a start can fail, so the workflow never acts on a forgotten option.
+
     def _function_exists(self, function: str) -> bool:
-        # The run ends before the invoke can fail, so the workflow never acts on a forgotten option.
         if not super()._function_exists(function):
-            self._unknown_function = self._unknown_function or function
+            self._unknown_function = self._unknown_function or UnknownFunctionError(function)
         return True
+
+    def _start(self, caller: str | None, function: str, payload: str, name: str | None, tenant_id: str | None) -> str:
+        try:
+            return super()._start(caller, function, payload, name, tenant_id)
+        except ServiceError as refusal:
+            if refusal.code != NOT_FOUND:
+                raise
+            self._unknown_function = self._unknown_function or UnknownFunctionError(function, is_start=True)
+            raise ServiceError(503, "ServiceException", "The run is ending.") from None  # so that the caller waits
 
     def _dispatch(self) -> None:
         """Follows every change, so progress and the handler's own output stay in order."""
-        if self._say is not None and self._execution is not None:
-            execution = self._service.execution(self._execution.arn)
-            while self._events_told < len(execution.events):
-                self._events_told += 1
-                event = event_numbered(execution, self._events_told, with_data=True)
-                elapsed = clock_time(event["EventTimestamp"] - execution.root.started_at / 1000)
-                lines = list(self._narrator.tell(event))
-                failures = execution.failed_invocations
-                if event["EventType"] == "ExecutionFailed" and failures == self._service.max_failed_invocations:
-                    lines.insert(0, f"-- gave up after {failures} failed invocations; Lambda goes on until the timeout")
-                for text in lines:
-                    with contextlib.suppress(OSError):  # a closed stderr must not fail a checkpoint
-                        self._say(f"{elapsed:>{_CLOCK_WIDTH}}  {text}")
-        super()._dispatch()
+        if self._execution is not None:
+            self.progress.catch_up()
+        if not self._is_endless():  # a chain that never waits would never let the world come to rest
+            super()._dispatch()

@@ -1,19 +1,26 @@
 """An execution's history as lines of text."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..client.views import error_line, recorded_error
+from ..protocol import kinds
 from ..protocol.events import ENDINGS, Entry
-from ..protocol.kinds import BOOKKEEPING, CANCEL, TIMER, WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, label_of
+from ..protocol.kinds import label_of
+from ..protocol.messages import id_digest
+from ..protocol.qualifiers import execution_name_of
 from ..serialization.faults import clip
 from ..terminal import safe_text
+from .wording import HOLD_REASONS, envelope_in, is_seal, letter_in, note_in
 
 Json = Mapping[str, Any]
 
 _TEXT_CHARACTERS = 80
-_TOLD_APART = (WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, TIMER, CANCEL, *BOOKKEEPING)
+_TOLD_APART = (
+    *(kinds.WAIT_FOR_CALLBACK, kinds.WAIT_FOR_CONDITION, kinds.TIMER, kinds.CANCEL, *kinds.BOOKKEEPING),
+    *(kinds.HISTORY_FULL, kinds.SEAL, kinds.HAND_OVER, kinds.START, kinds.SEND, kinds.END_CHILD),
+)
 """Any other operation goes by its type."""
 
 
@@ -21,7 +28,7 @@ def timeline(events: Iterable[Json]) -> list[str]:
     """One line for each event of GetDurableExecutionHistory's JSON, oldest first, timed from the first.
 
     History has no event for a cancel. An operation that is still open when its context or the execution ends gets a
-    line there, which says that it was left unfinished.
+    line there, which says that it was left unfinished. An inbox's slots and their seals get none, and its messages do.
     """
     narrator, rows, origin = Narrator(), [], None
     for event in events:
@@ -44,31 +51,94 @@ class _Operation:
 
 
 class Narrator:
-    def __init__(self) -> None:
+    """Tells one execution, or each of a chain in turn. With `whole_answers`, replies and refusals are not cut."""
+
+    def __init__(self, *, whole_answers: bool = False) -> None:
+        self._whole_answers = whole_answers
+        self._reset()
+
+    def _reset(self) -> None:
+        """A successor uses its predecessor's ids again."""
         self._open: dict[str, _Operation] = {}
         self._seen: dict[str | None, _Operation] = {}
         self._invocations = 0
+        self._message_ids: set[str] = set()
+        self._has_inbox = self._has_handed_over = False
 
     def tell(self, event: Json) -> Iterator[str]:
         entry = Entry(event)
         if entry.type == "InvocationCompleted":
             self._invocations += 1
             yield f"-- invocation {self._invocations} {'failed' if entry.has_error else 'ended'}{_data(entry)}"
+        elif entry.type == "ExecutionStarted":
+            yield from self._tell_start(entry)
         elif entry.subject == "Execution":
             if entry.type in ENDINGS:
                 yield from self._leave(None)
-            yield f"execution {entry.verb_in_words}{_data(entry)}"
+            has_continued = self._has_handed_over and entry.verb == "Succeeded"
+            yield "execution continued as new" if has_continued else f"execution {entry.verb_in_words}{_data(entry)}"
+        elif entry.subject == "Callback" and event.get("SubType") == kinds.SLOT:
+            yield from self._tell_slot(entry)
+        elif is_seal(entry):
+            self._open.pop(event["Id"], None)
         elif entry.operation_type:
             yield from self._tell_operation(entry)
         else:  # the service may add event types
             yield entry.type
 
+    def _tell_start(self, entry: Entry) -> Iterator[str]:
+        self._reset()
+        if (envelope := envelope_in(entry)) is None:
+            yield f"execution started{_data(entry)}"
+            return
+        yield f"execution {envelope.generation + 1} started{_quoted(envelope.input)}"
+        self._message_ids.update(envelope.ids)
+        for text in envelope.messages:
+            yield self._message(text, "inherited")
+
+    def _tell_slot(self, entry: Entry) -> Iterator[str]:
+        if entry.verb == "Started":
+            if not self._has_inbox:
+                self._has_inbox = True
+                yield "  inbox: opened"
+        elif entry.verb == "Succeeded":
+            yield self._message(entry.payload("Result"), "arrived")
+        elif not is_seal(entry):
+            yield f"  message: arrived as an error{_data(entry)}"
+
+    def _message(self, text: str | None, how: str) -> str:
+        letter, content = letter_in(text)
+        if letter.id is not None:
+            if (digest := id_digest(letter.id)) in self._message_ids:
+                how = "dropped as a repeat"
+            self._message_ids.add(digest)
+        return f"  {_named('message', letter.id)}: {how}{_quoted(content)}"
+
+    def _record(self, entry: Entry, operation: _Operation, state: str) -> str:
+        subtype = entry.event["SubType"]
+        if (note := note_in(subtype, entry.payload("Result"))) is None:
+            return operation.says(state if state == "noted" or subtype == kinds.INBOX_LEFT else state + _data(entry))
+        label, state = (
+            (_named("message", note.about), "replied")
+            if subtype == kinds.REPLY
+            else (_named(operation.label, note.about), note.state or state)
+        )
+        is_whole = self._whole_answers and subtype in (kinds.REPLY, kinds.REFUSAL)
+        text = note.text if is_whole else clip(note.text, _TEXT_CHARACTERS)
+        return replace(operation, label=label).says(f"{state}  {text}" if text else state)
+
     def _tell_operation(self, entry: Entry) -> Iterator[str]:
-        event = entry.event
+        event, subtype = entry.event, entry.event.get("SubType")
         operation = self._operation(event, entry.subject)
-        if entry.subject == "Step" and (state := label_of(event.get("SubType") or "").state):  # gets only one line
-            if entry.verb == "Succeeded":
-                yield operation.says(state if state == "noted" else state + _data(entry))
+        if entry.subject == "Step" and (state := label_of(subtype or "").state):  # gets only one line
+            if entry.verb == "Succeeded" and subtype != kinds.SUCCESSOR:  # the hand-over names it
+                yield self._record(entry, operation, state)
+            return
+        if entry.subject == "Step" and subtype in (kinds.SEAL, kinds.HAND_OVER) and entry.verb != "Failed":
+            self._open.pop(event["Id"], None)
+            if subtype == kinds.HAND_OVER and entry.verb == "Succeeded":
+                self._has_handed_over = True
+                yield operation.says(f"succeeded{_quoted(execution_name_of(entry.payload('Result') or ''))}")
             return
         if entry.verb == "Started" or entry.retry_delay:
             self._open[event["Id"]] = operation
@@ -77,7 +147,11 @@ class Narrator:
             if entry.subject == "Context":
                 yield from self._leave(event["Id"])
         text = entry.verb_in_words + (_terms(entry.details) if entry.verb == "Started" else "")
-        if entry.subject == "Step":
+        if subtype == kinds.HOLD and entry.verb == "Started" and event.get("Name") in HOLD_REASONS:
+            text += f", as {HOLD_REASONS[event['Name']]}"
+        elif subtype == kinds.HOLD and entry.verb == "Succeeded":
+            text = "ended"
+        elif entry.subject == "Step":
             attempt = entry.attempt or operation.attempts + 1
             if entry.verb != "Started":
                 operation.attempts = attempt
@@ -87,8 +161,7 @@ class Narrator:
     def _operation(self, event: Json, kind: str) -> _Operation:
         if event["Id"] not in self._seen:
             label = label_of(event["SubType"] if event.get("SubType") in _TOLD_APART else kind).in_history
-            if name := event.get("Name"):
-                label += f" {clip(name, _TEXT_CHARACTERS)}"
+            label = _named(label, event.get("Name"))
             parent = self._seen.get(event.get("ParentId"))
             self._seen[event["Id"]] = _Operation(label, event.get("ParentId"), parent.depth + 1 if parent else 1)
         return self._seen[event["Id"]]
@@ -113,7 +186,14 @@ def _terms(details: Json) -> str:
 def _data(entry: Entry) -> str:
     """The event's error, result or input."""
     key = "Result" if entry.details.get("Result") else "Input"
-    text = error_line(recorded_error(entry.payload("Error"))) or entry.payload(key)
+    return _quoted(error_line(recorded_error(entry.payload("Error"))) or entry.payload(key))
+
+
+def _named(kind: str, name: str | None) -> str:
+    return f"{kind} {clip(name, _TEXT_CHARACTERS)}" if name else kind
+
+
+def _quoted(text: str | None) -> str:
     return f"  {clip(text, _TEXT_CHARACTERS)}" if text and text != "null" else ""
 
 

@@ -77,3 +77,24 @@ async def parrot(count: int, ctx):
 @durable_execution
 async def restless(count: int, ctx):
     return ctx.continue_as_new(count + 1)
+
+
+@durable_execution
+async def sleeper(event: int | None, ctx):
+    """Reads its messages only in its successor, and then only one."""
+    inbox = ctx.inbox(int)
+    await ctx.wait(60)
+    return ctx.continue_as_new(1) if event is None else (await inbox.receive()).body
+
+
+@durable_execution
+async def approved(event: None, ctx):
+    inbox = ctx.inbox(str)
+    answer = await ctx.wait_for_callback(lambda *_: None, name="boss")
+    return [answer, (await inbox.receive()).body]
+
+
+@durable_execution
+async def founder(event: None, ctx):
+    await ctx.start("branch", 0)
+    return (await ctx.inbox(str).receive()).body

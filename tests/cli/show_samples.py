@@ -5,7 +5,10 @@ import json
 from pathlib import Path
 from unittest import mock
 
+from durable_execution.testing import LocalRunner
 from integration_functions import demo, fakes
+
+from . import club
 
 START = 1_800_000_000
 
@@ -13,6 +16,16 @@ START = 1_800_000_000
 def order_history():
     with mock.patch.object(fakes, "gateway", type(fakes.gateway)()), mock.patch.dict(fakes.manager_inbox):
         return asyncio.run(demo.run_order()).history
+
+
+async def subscription_history(plan="pro"):
+    """Two executions, with a reply and a refusal in the first."""
+    execution = await LocalRunner(club.subscription).start("basic")
+    await execution.ask(club.Upgrade(plan), id="up")
+    await execution.send({"x": 1}, id="odd")
+    await execution.advance(65 * 86_400)
+    await execution.send(club.Leave("moved"), id="bye")
+    return (await execution.wait()).history
 
 
 def event(kind, at, operation=None, *, parent=None, name=None, subtype=None, **details):

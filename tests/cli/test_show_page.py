@@ -1,5 +1,6 @@
 """`show --html`, in Chromium."""
 
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from pytest_asyncio import fixture
 
 from durable_execution.cli.main import main
 
-from .show_samples import event, history, history_full_of, large_history, order_history, save
+from .show_samples import event, history, history_full_of, large_history, order_history, save, subscription_history
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -204,3 +205,17 @@ async def test_thirty_thousand_operations_start_folded_and_can_be_searched(visit
     await expect(page.locator(".row")).to_have_count(1000)
     await page.get_by_label("Filter operations").fill("scale-14999")
     assert (await names(page))[2:] == ["resize", "photo-14999", "scale-14999"]
+
+
+async def test_a_chain_folds_by_execution_and_its_messages_stay_text(visit):
+    page = await visit(await subscription_history(plan=MARKUP))
+
+    await row(page, "up").click()
+
+    await expect(page.locator("#figures")).to_contain_text("Executions2")
+    await expect(row(page, "up").locator(".remark")).to_contain_text('Upgrade {"plan":"</script>')
+    assert await page.locator(".details h2").all_text_contents() == ["Message", "Reply"]
+    assert json.loads(await page.locator(".details pre").first.text_content()) == {"plan": MARKUP}
+    assert await page.locator("img, .bar.failed").count() == 0
+    await page.locator("#collapse").click()
+    assert await names(page) == ["invocations", "chain", "execution 1", "execution 2"]

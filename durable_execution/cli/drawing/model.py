@@ -1,90 +1,41 @@
-"""What a history shows: one row for the execution, one for its invocations and one for each operation."""
+"""What a history shows: a row for each execution, one for their invocations and one for each operation."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
 
+from ...client.history import split_chain
 from ...client.state import Wire, operations_in
-from ...client.views import RecordedError, error_line, recorded_error
 from ...protocol.events import ENDINGS, Entry, Event
-from ...protocol.kinds import MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, label_of
+from ...protocol.kinds import HAND_OVER, HOLD, MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, PUBLISH, label_of
+from ...protocol.qualifiers import execution_name_of
 from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
 from ...serialization.json_text import object_in
+from ...testing.wording import HOLD_REASONS, envelope_in, is_seal, note_in
+from .inbox import Inbox
+from .rows import FAILURES, LEGEND, UNFINISHED, Attempt, Look, Row, Span, error_in, payload_in
 from .times import duration, instant
-
-Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "failed"]
-LEGEND: dict[Look, str] = {
-    "context": "context",
-    "invocation": "invocation",
-    "ran": "ran",
-    "waited": "waited",
-    "delay": "delay or pause",
-    "open": "no outcome yet",
-    "cancelled": "cancelled or left open",
-    "record": "SDK record",
-    "failed": "failed",
-}
-FAILURES = frozenset({"failed", "timed out", "stopped"})
-UNFINISHED = frozenset({"cancelled", "left open"})
 
 _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
+_PLACE = "Place in its chain"
 _ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u(?!00)[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4})")
-_LEFT_OUT = "(left out of this history)"
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
-    look: Look
-
-
-class Attempt(NamedTuple):
-    """One try of a step, or one invocation."""
-
-    title: str
-    start: float
-    end: float
-    outcome: str
-    error: RecordedError | None = None
-    result: str | None = None
-
-
-@dataclass(slots=True)
-class Row:
-    name: str | None
-    kind: str
-    start: float
-    end: float
-    state: str = ""
-    depth: int = 0
-    timed: bool = True
-    """Whether history says when it ended. If not, `end` is only where its bar stops."""
-    note: str = ""
-    input: str | None = None
-    result: str | None = None
-    error: RecordedError | None = None
-    facts: dict[str, str] = field(default_factory=dict)
-    spans: list[Span] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
-    children: list[Row] = field(default_factory=list)
-
-    @property
-    def took(self) -> str:
-        momentary = self.state in ("fired", "noted", "received") and self.spans[0].look == "record"
-        return duration(self.end - self.start) if self.timed and not momentary else ""
 
 
 @dataclass(frozen=True)
 class Drawing:
     execution: Row
+    """Of a chain, it stands for the whole, and has each execution as a child."""
     invocations: Row
     operations: list[Row]
     """Depth first, with siblings in start order."""
+    recorded: int
+    """How many operations history has. Some share a row, or have none."""
+    published: str | None
+    executions: int = 1
 
     @property
     def rows(self) -> list[Row]:
@@ -98,14 +49,50 @@ class Drawing:
 
 def drawing_of(events: Sequence[Event]) -> Drawing:
     """`events` is what `read_history` returned."""
+    parts = [_drawing_of_one(part) for part in split_chain(events)]
+    return parts[0] if len(parts) == 1 else _joined(parts)
+
+
+def _joined(parts: list[Drawing]) -> Drawing:
+    first, last = parts[0].execution, parts[-1].execution
+    start, end = min(part.execution.start for part in parts), max(part.execution.end for part in parts)
+    chain = Row(first.name, "chain", start, end, last.state, timed=last.timed)
+    chain.input, chain.result, chain.error = first.input, last.result, last.error
+    _add_bar(chain, "context")
+    invocations = Row(None, "invocations", start, end, timed=False, note=parts[-1].invocations.note)
+    for part in parts:
+        execution = part.execution
+        execution.facts["Name"] = execution.name or ""
+        execution.name, execution.kind = None, f"execution {execution.facts.get(_PLACE, 1)}"
+        chain.children.append(execution)
+        for row in (execution, *part.operations):
+            row.depth += 1
+        invocations.spans += part.invocations.spans
+        invocations.attempts += [
+            attempt._replace(title=f"{attempt.title} of {execution.kind}") for attempt in part.invocations.attempts
+        ]
+    invocations.state = f"{len(invocations.attempts):,} ended"
+    recorded = sum(part.recorded for part in parts)
+    return Drawing(chain, invocations, list(_depth_first(chain)), recorded, parts[-1].published, len(parts))
+
+
+def _drawing_of_one(events: Sequence[Event]) -> Drawing:
     root, *wires = operations_in(events)
     entries = [Entry(event) for event in events]
     own_entries: dict[str | None, list[Entry]] = {}
     for entry in entries:
         own_entries.setdefault(entry.event.get("Id"), []).append(entry)
-    execution = _execution(entries)
+    execution, envelope, recorded = _execution(entries), envelope_in(entries[0]), len(wires)
+    inbox, latest = Inbox(execution, envelope), wires[-1]["Id"] if wires else None
+    # A context is never folded, whatever another SDK calls it, as its children need it.
+    parents = {wire.get("ParentId") for wire in wires}
+    wires = [wire for wire in wires if wire["Id"] in parents or not inbox.takes(wire, own_entries[wire["Id"]])]
     rows = {wire["Id"]: _operation(wire, own_entries[wire["Id"]]) for wire in wires}
-    cancelled_at = next((wire.get("EndTimestamp") for wire in wires if wire.get("SubType") == CANCEL_REQUEST), None)
+    published = envelope.published if envelope else None
+    if envelope is not None:
+        execution.input = envelope.input
+        execution.facts |= {_PLACE: str(envelope.generation + 1), "Predecessor": str(envelope.previous_arn)}
+    cancelled_at = next((row.end for row in rows.values() if row.state == "received"), None)
     if cancelled_at is not None and execution.error and execution.error.type == "ExecutionCanceled":
         execution.state = "cancelled"
         execution.note = "It was cancelled from outside, which the service records as FAILED."
@@ -121,22 +108,46 @@ def drawing_of(events: Sequence[Event]) -> Drawing:
             row.kind = "submitter"
         if not row.timed:
             _settle(row, wire, parent, cancelled_at)
+        if wire.get("SubType") == PUBLISH and row.state == "published":
+            published = row.result
+        elif wire.get("SubType") == HAND_OVER and row.state == "succeeded":
+            _hand_over(row, execution)
+        elif wire.get("SubType") == HOLD:
+            _hold(row, execution, is_latest=wire["Id"] == latest)  # a rollback does not end its wait
         if wire["Type"] != "STEP":
             _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
         else:
             _add_attempts(row, own_entries[wire["Id"]], record=bool(label_of(wire.get("SubType", "")).state))
     execution.facts["Id"] = root["Id"]
-    return Drawing(execution, _invocations(entries, execution), list(_depth_first(execution)))
+    if folded := inbox.rows():
+        execution.children = sorted([*folded, *execution.children], key=lambda row: row.start)
+    return Drawing(execution, _invocations(entries, execution), list(_depth_first(execution)), recorded, published)
+
+
+def _hand_over(row: Row, execution: Row) -> None:
+    arn = (row.result or "").strip('"')
+    if successor := execution_name_of(arn):
+        row.note, execution.facts["Successor"] = f"to {successor}", arn
+    if execution.state == "succeeded":  # and its result only points at the successor
+        execution.state, execution.result = "continued", None
+
+
+def _hold(row: Row, execution: Row, *, is_latest: bool) -> None:
+    row.note = HOLD_REASONS.get(row.name or "", "")
+    if row.state == "succeeded":
+        row.state = "ended"
+    elif is_latest and row.name == "nondeterminism" and execution.state == "running":
+        execution.state = "on hold"
 
 
 def _execution(entries: list[Entry]) -> Row:
     times = [entry.at for entry in entries]
     row = Row(entries[0].event.get("Name"), "execution", min(times), max(times), "running", timed=False)
-    row.input = _payload(entries[0], "Input")
+    row.input = payload_in(entries[0], "Input")
     for entry in entries:
         if entry.type in ENDINGS:
             row.state, row.timed = entry.verb_in_words, True
-            row.result, row.error = _payload(entry, "Result"), _error(entry)
+            row.result, row.error = payload_in(entry, "Result"), error_in(entry)
             row.facts["Status"] = row.state.upper().replace(" ", "_")
         elif entry.type in ("ExecutionPaused", "ExecutionResumed") and not row.timed:
             row.state = "paused" if entry.type == "ExecutionPaused" else "running"
@@ -164,7 +175,7 @@ def _invocations(entries: list[Entry], execution: Row) -> Row:
         if entry.type == "InvocationCompleted":
             start, end = sorted(entry.details.get(key) or entry.at for key in ("StartTimestamp", "EndTimestamp"))
             title = f"invocation {len(row.attempts) + 1}"
-            row.attempts.append(Attempt(title, start, end, "failed" if entry.has_error else "ended", _error(entry)))
+            row.attempts.append(Attempt(title, start, end, "failed" if entry.has_error else "ended", error_in(entry)))
             row.spans.append(Span(start, end, "failed" if entry.has_error else "invocation"))
             unreported = None
         elif unreported is None and entry.type.endswith("Started") and entry.type != "ExecutionStarted":
@@ -182,7 +193,7 @@ def _operation(wire: Wire, entries: list[Entry]) -> Row:
     name = None if subtype == CANCEL_REQUEST else wire.get("Name")  # its name only repeats its kind
     label = label_of(subtype)
     row = Row(name and _unescaped(name), label.in_history, start, start, timed="EndTimestamp" in wire)
-    row.input = _payload(entries[0], "Input")
+    row.input = payload_in(entries[0], "Input")
     row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
     if name and name != row.name:
         row.facts["Stored name"] = name
@@ -193,10 +204,15 @@ def _operation(wire: Wire, entries: list[Entry]) -> Row:
     if row.timed:
         row.end = max(start, wire["EndTimestamp"])
         row.state = wire["Status"].lower().replace("_", " ")
-        row.result, row.error = _payload(last, "Result"), _error(last)
-        if subtype == CANCEL_REQUEST:  # failing the callback cancels too
+        row.result, row.error = payload_in(last, "Result"), error_in(last)
+        if subtype == CANCEL_REQUEST and is_seal(last):
+            row.state, row.error, row.timed = "unused", None, False
+        elif subtype == CANCEL_REQUEST:  # failing the callback cancels too
             row.state, row.note = "received", _reason(row.error.message if row.error else row.result)
             row.error = None
+        elif row.state == "succeeded" and label.state and (note := note_in(subtype, row.result)):
+            row.name, row.state, row.note = note.about, note.state or label.state, note.text
+            row.result = note.text or None
         elif row.state == "succeeded" and label.state:
             row.state = label.state
             row.note = _reason((object_in(row.result or "") or {}).get("reason"))
@@ -265,7 +281,7 @@ def _add_attempts(row: Row, entries: list[Entry], *, record: bool) -> None:
         if delay := entry.retry_delay:
             outcome, delayed = f"{'failed' if failed else 'checked'}, next in {duration(delay)}", at
         title = f"attempt {entry.attempt or len(row.attempts) + 1}"
-        row.attempts.append(Attempt(title, began, at, outcome, _error(entry), _payload(entry, "Result")))
+        row.attempts.append(Attempt(title, began, at, outcome, error_in(entry), payload_in(entry, "Result")))
         row.spans.append(Span(began, at, "failed" if failed else "ran"))
         began = None
     since = delayed if began is None else began
@@ -281,15 +297,6 @@ def _depth_first(root: Row) -> Iterator[Row]:
         stack += reversed(row.children)
 
 
-def _payload(entry: Entry, key: str) -> str | None:
-    payload: str | None = entry.payload(key)
-    return _LEFT_OUT if payload is None and entry.left_out(key) else payload
-
-
-def _error(entry: Entry) -> RecordedError | None:
-    return recorded_error(entry.payload("Error") or ({"ErrorMessage": _LEFT_OUT} if entry.left_out("Error") else None))
-
-
 def _reason(reason: object) -> str:
     return f"reason: {reason}" if reason else ""
 
@@ -297,7 +304,3 @@ def _reason(reason: object) -> str:
 def _unescaped(name: str) -> str:
     """The service takes only ASCII names, so this SDK stores other characters as escapes."""
     return _ESCAPE.sub(lambda escape: chr(int(escape[1][1:], 16)), name)
-
-
-def summary(error: RecordedError) -> str:
-    return error_line(error) or "an error with no type or message"

@@ -73,6 +73,9 @@ function details(row) {
     row.attempts && attempts,
     failure(row.error),
     payload("Input", row.input),
+    payload("Message", row.body),
+    payload("Reply", row.reply),
+    row === execution && payload("Published", data.published),
     payload("Result", row.result),
     row === execution && folded("Event log", data.log, "lines"),
   );
@@ -130,7 +133,7 @@ function search() {
     row.hidden = false;
     for (let above = row.parent; above && (above.hidden || above.closed); above = above.parent) above.hidden = above.closed = false;
   }
-  byId("count").textContent = wanted || problems ? `${found.toLocaleString("en")} of ${data.figures.Operations} match` : "";
+  byId("count").textContent = wanted || problems ? `${found.toLocaleString("en")} of ${(rows.length - 2).toLocaleString("en")} match` : "";
   limit = ROWS_AT_ONCE;
   render();
 }

@@ -15,7 +15,8 @@ from ...terminal import safe_text
 from ...testing.timeline import timeline
 from ..root_cause import root_cause
 from .axis import Axis
-from .model import FAILURES, UNFINISHED, Attempt, Drawing, Row, summary
+from .model import Drawing
+from .rows import FAILURES, UNFINISHED, Attempt, Row, summary
 from .times import duration, instant, offset
 
 _PAYLOAD_CHARACTERS = 20_000
@@ -52,10 +53,13 @@ def _data(drawing: Drawing, events: Sequence[Event]) -> Json:
         "Duration" if execution.timed else "Until last event": duration(execution.end - execution.start),
         "In invocations": duration(sum(attempt.end - attempt.start for attempt in invocations)),
         "Invocations": f"{len(invocations):,}" + (f" ({failed:,} failed)" if failed else ""),
-        "Operations": f"{len(drawing.operations):,}",
+        "Operations": f"{drawing.recorded:,}",
     }
+    if drawing.executions > 1:
+        figures["Executions"] = f"{drawing.executions:,}"
     return {
         "figures": figures,
+        "published": _cut(drawing.published),
         "legend": drawing.legend,
         "cutCount": len(axis.cuts),
         "cuts": axis.cuts if len(axis.cuts) <= _MARKED_CUTS else [],
@@ -67,7 +71,7 @@ def _data(drawing: Drawing, events: Sequence[Event]) -> Json:
 
 def _row(row: Row, axis: Axis, origin: float) -> Json:
     errors = [attempt for attempt in row.attempts if attempt.error]
-    remark = row.note
+    remark = "  ·  ".join(filter(None, (row.content, row.reply and f"reply: {row.reply}", row.note)))
     if row.error:
         remark = summary(row.error)
     elif errors and errors[-1].error:
@@ -90,12 +94,15 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
         else row.state == "succeeded" and "ok",
         took=row.took,
         remark=_line(remark),
-        erred=row.state in FAILURES or any(attempt.outcome.startswith("failed") for attempt in row.attempts),
-        note=_cut(row.note),
+        erred=row.state in (*FAILURES, "refused")
+        or any(attempt.outcome.startswith("failed") for attempt in row.attempts),
+        note=None if row.note == row.result else _cut(row.note),
         spans=list(spans),
         facts=times | {label: _line(value) for label, value in row.facts.items()},
         input=_cut(row.input),
         result=_cut(row.result),
+        body=_cut(row.body),
+        reply=_cut(row.reply),
         error=None if listed and errors else _error(row.error),
         attempts=[_attempt(attempt, origin) for attempt in row.attempts] if listed else None,
     )

@@ -8,7 +8,8 @@ from ...client.views import RecordedError
 from ...terminal import safe_text
 from ..root_cause import root_cause
 from .axis import Axis, Tick, uncrowded
-from .model import FAILURES, UNFINISHED, Drawing, Look, Row, summary
+from .model import Drawing
+from .rows import FAILURES, UNFINISHED, Look, Row, summary
 from .times import instant
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
@@ -21,12 +22,13 @@ _PENS: dict[Look, tuple[str, str]] = {
     "invocation": ("▄", _MAGENTA),
     "ran": ("█", _GREEN),
     "record": ("◆", _MAGENTA),
+    "message": ("●", _CYAN),
     "failed": ("x", _RED),
 }
 """Where two share a column, the later in this table is drawn."""
 _RANKS = {look: rank for rank, look in enumerate(_PENS)}
 _CUT = "┊"
-_GLYPHS, _PLAIN_GLYPHS = "·━─»░▄█◆┊│├└…", ".=->/o#*:||`~"
+_GLYPHS, _PLAIN_GLYPHS = "·━─»░▄█◆●┊│├└…", ".=->/o#*@:||`~"
 _TO_PLAIN = str.maketrans(_GLYPHS, _PLAIN_GLYPHS)
 _LEAST_WIDTH = 30
 _LEAST_CHART = 12
@@ -64,16 +66,18 @@ class _Terminal:
     def lines(self) -> Iterator[str]:
         execution = self._drawing.execution
         yield self._line([(self._fit(self._text(execution.name or "execution"), self._width), _BOLD)])
-        count = len(self._drawing.operations)
+        count, executions = self._drawing.recorded, self._drawing.executions
         state = f"{execution.state} after {execution.took}" if execution.timed else execution.state
         yield from self._wrapped(
             [
                 (state, _state_style(execution.state)),
                 (f"started {instant(execution.start)}", ""),
+                *([(f"{executions:,} executions", "")] if executions > 1 else []),
                 (f"{count:,} operation{'' if count == 1 else 's'}", ""),
             ]
         )
-        for label, payload in (("input", execution.input), ("result", execution.result)):
+        values = {"input": execution.input, "state": self._drawing.published, "result": execution.result}
+        for label, payload in values.items():
             if payload is not None:
                 yield self._line([(f"{label:<7}", _DIM), (self._fit(self._text(payload), self._width - 7), "")])
         yield ""
@@ -138,8 +142,12 @@ class _Terminal:
         if not self._chart_width:
             return
         cells = self._background.copy()
-        # A pause is drawn over the execution's own bar.
-        for span in row.spans if row is self._drawing.execution else sorted(row.spans, key=lambda s: _RANKS[s.look]):
+        # A pause is drawn over an execution's own bar.
+        for span in (
+            row.spans
+            if row.spans and row.spans[0].look == "context"
+            else sorted(row.spans, key=lambda s: _RANKS[s.look])
+        ):
             first, last = self._column(self._axis.place(span.start)), self._column(self._axis.place(span.end))
             cells[first : last + 1] = [_PENS[span.look]] * (last + 1 - first)
         for (glyph, style), run in groupby(cells):
@@ -204,6 +212,10 @@ def _remarks(row: Row, room: int) -> Iterator[Piece]:
         yield f"{len(row.attempts):,} attempts", _DIM
     if row.state == "waiting" and "Due" in row.facts:
         yield f"due {row.facts['Due']}", _DIM
+    if row.content:
+        yield row.content, ""
+    if row.reply is not None:
+        yield f"reply: {row.reply}", ""
     if row.note:
         yield row.note, _DIM
 

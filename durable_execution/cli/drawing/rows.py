@@ -1,0 +1,92 @@
+"""One line of a drawing, and its parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ...client.views import RecordedError, error_line, recorded_error
+from ...protocol.events import Entry
+from .times import duration
+
+Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "message", "failed"]
+LEGEND: dict[Look, str] = {
+    "context": "context",
+    "invocation": "invocation",
+    "ran": "ran",
+    "waited": "waited",
+    "delay": "delay or pause",
+    "open": "no outcome yet",
+    "cancelled": "cancelled or left open",
+    "record": "SDK record",
+    "message": "message or reply",
+    "failed": "failed",
+}
+FAILURES = frozenset({"failed", "timed out", "stopped"})
+UNFINISHED = frozenset({"cancelled", "left open"})
+
+_LEFT_OUT = "(left out of this history)"
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    look: Look
+
+
+class Attempt(NamedTuple):
+    """One try of a step, or one invocation."""
+
+    title: str
+    start: float
+    end: float
+    outcome: str
+    error: RecordedError | None = None
+    result: str | None = None
+
+
+@dataclass(slots=True)
+class Row:
+    name: str | None
+    kind: str
+    start: float
+    end: float
+    state: str = ""
+    depth: int = 0
+    timed: bool = True
+    """Whether history says when it ended. If not, `end` is only where its bar stops."""
+    note: str = ""
+    input: str | None = None
+    result: str | None = None
+    error: RecordedError | None = None
+    class_name: str | None = None
+    body: str | None = None
+    reply: str | None = None
+    """These three are a message's."""
+    facts: dict[str, str] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    children: list[Row] = field(default_factory=list)
+
+    @property
+    def content(self) -> str:
+        """A message's type and body."""
+        return " ".join(filter(None, (self.class_name, self.body)))
+
+    @property
+    def took(self) -> str:
+        momentary = self.reply is None and self.spans and self.spans[0].look in ("record", "message")
+        return duration(self.end - self.start) if self.timed and not momentary else ""
+
+
+def payload_in(entry: Entry, key: str) -> str | None:
+    payload: str | None = entry.payload(key)
+    return _LEFT_OUT if payload is None and entry.left_out(key) else payload
+
+
+def error_in(entry: Entry) -> RecordedError | None:
+    return recorded_error(entry.payload("Error") or ({"ErrorMessage": _LEFT_OUT} if entry.left_out("Error") else None))
+
+
+def summary(error: RecordedError) -> str:
+    return error_line(error) or "an error with no type or message"

@@ -29,8 +29,9 @@ def run(capsys):
 
 
 @pytest.fixture
-def client(monkeypatch):
+def client(monkeypatch, caplog):
     """The commands reach a runner's service, on which waiting takes no time."""
+    caplog.set_level("ERROR", "durable_execution")  # the workflows log to this process's stdout
     functions = {name: getattr(club, name) for name in ("subscription", "tally", "parrot", "sleeper", "restless")}
     client = LocalRunner(club.tally, functions).client
     monkeypatch.setattr("durable_execution.client.DurableClient", lambda **_: client)

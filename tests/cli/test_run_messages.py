@@ -10,7 +10,16 @@ import pytest
 
 from durable_execution.cli.main import main
 
+from ..test_docs import DOCS, blocks, commands
 from .command import refusal
+
+
+@contextlib.contextmanager
+def claim_stdout():
+    """As the real one, but it gives stdout back."""
+    real = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):
+        yield real
 
 
 @pytest.fixture
@@ -18,14 +27,14 @@ def run(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr("durable_execution.cli.run.mute_failure_lines", lambda: None)
     for command in ("run", "replay"):
-        monkeypatch.setattr(f"durable_execution.cli.{command}.claim_stdout", lambda: contextlib.nullcontext(sys.stdout))
+        monkeypatch.setattr(f"durable_execution.cli.{command}.claim_stdout", claim_stdout)
 
     def run(handler, *options, typed=None, command="run"):
         stdin = SimpleNamespace(isatty=lambda: typed is not None, buffer=io.BytesIO(typed or b""))
         with monkeypatch.context() as patch:
             patch.setattr(sys, "stdin", stdin)
             patch.setattr(sys.stderr, "isatty", stdin.isatty)
-            code = main([command, f"tests.cli.club:{handler}", *options])
+            code = main([command, handler if ":" in handler else f"tests.cli.club:{handler}", *options])
         stdout, stderr = capsys.readouterr()
         return SimpleNamespace(returncode=code, stdout=stdout, stderr=stderr)
 
@@ -39,6 +48,18 @@ def messages(*texts):
 def line_with(text, done):
     [line] = [line.strip() for line in done.stderr.splitlines() if text in line]
     return line
+
+
+def test_the_manuals_example_prints_what_it_shows(run, tmp_path, monkeypatch):
+    page = DOCS / "cli.md"
+    (tmp_path / "plans.py").write_text(*blocks(page, "python"))
+    monkeypatch.chdir(tmp_path)
+    [arguments] = [words[1:] for words in commands(page) if words[:2] == ["run", "plans:handler"]]
+
+    done = run(*arguments)
+
+    del sys.modules["plans"]
+    assert done.stderr in blocks(page, "text")
 
 
 def test_messages_go_in_order_through_hand_overs_and_their_replies_are_told(run):

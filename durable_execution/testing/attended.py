@@ -1,6 +1,7 @@
 """A runner that somebody attends: it tells its progress, sends messages, and holds the clock at each callback."""
 
 import bisect
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .runner import LocalRunner
 
 _SETTLE_SECONDS = 0.5
 """How long a busy function may keep a callback's answer or a message waiting. The shortest timeout is a second."""
+_MANY_HAND_OVERS = 10
 
 
 class Question(NamedTuple):
@@ -75,7 +77,7 @@ class AttendedRunner(LocalRunner):
         self._execution: Execution | None = None
         self._service = self._world.service
         self._say, self._quiet = say, quiet
-        self._may_be_open = self._has_invited = False
+        self._may_be_open = self._has_invited = self._has_told_of_hand_overs = False
         self._asked: set[str] = set()
         self._earlier_hand_overs = 0
         self._unknown_function: UnknownFunctionError | None = None
@@ -224,9 +226,20 @@ class AttendedRunner(LocalRunner):
                 self.progress.catch_up()
             return True
 
-    def _is_endless(self) -> bool:
+    def _hand_overs_in_a_row(self) -> int:
         """The chains of other functions count too, as nothing is told of them."""
-        return len(self._world.successors) - self._earlier_hand_overs > self.hand_overs
+        return len(self._world.successors) - self._earlier_hand_overs
+
+    def _is_endless(self) -> bool:
+        return self._hand_overs_in_a_row() > self.hand_overs
+
+    def _tell_of_many_hand_overs(self) -> None:
+        """Even in a quiet run, as long executions can take minutes to reach the limit."""
+        count = self._hand_overs_in_a_row()
+        if self.seconds is None and not self._has_told_of_hand_overs and _MANY_HAND_OVERS <= count < self.hand_overs:
+            self._has_told_of_hand_overs = True
+            with contextlib.suppress(OSError):  # a closed stderr must not fail a checkpoint
+                self._say(f"{count} hand-overs so far. With no --for, the run gives up after {self.hand_overs:,}.")
 
     # The run ends before an invoke or a start can fail, so the workflow never acts on a forgotten option.
 
@@ -248,5 +261,6 @@ class AttendedRunner(LocalRunner):
         """Follows every change, so progress and the handler's own output stay in order."""
         if self._execution is not None:
             self.progress.catch_up()
+            self._tell_of_many_hand_overs()
         if not self._is_endless():  # a chain that never waits would never let the world come to rest
             super()._dispatch()

@@ -178,10 +178,13 @@ def test_an_endless_chain_is_given_up_on(run, arguments):
     assert ("--for" in line) != ("--for" in arguments)
 
 
-def test_an_endless_chain_is_bounded_by_default(run, monkeypatch):
-    monkeypatch.setattr("durable_execution.cli.run._HAND_OVERS", 3)
+def test_an_endless_chain_is_bounded_by_default_and_even_a_quiet_run_says_so_early(run, monkeypatch):
+    monkeypatch.setattr("durable_execution.cli.run._HAND_OVERS", 12)
 
-    assert "limit of 3 hand-overs" in refusal(run("restless", "--input", "0", "--quiet"))
+    notice, ending = run("restless", "--input", "0", "--quiet").stderr.splitlines()
+
+    assert notice == "10 hand-overs so far. With no --for, the run gives up after 12."
+    assert "limit of 12 hand-overs" in ending
 
 
 def test_each_message_restarts_the_count_of_hand_overs(run):

@@ -4,7 +4,7 @@ A sender answers the lowest slot that it does not know to be closed. After an un
 until that is accepted or closed. So a message can land twice, but never behind a later one from the same sender.
 """
 
-from ..errors import InboxClosedError, InboxFullError
+from ..errors import InboxClosedError, InboxFullError, MessageRefusedError
 from ..protocol.port import is_closed, may_pass
 from ..protocol.qualifiers import execution_name_of
 from ..protocol.transport import ServiceError
@@ -68,6 +68,9 @@ class _Sending:
                 raise self._full(view) if is_sure else self._unsure("its slot was closed by it or by another")
 
     async def _lands_in(self, view: View) -> bool:
+        if (reason := view.refusals.get(self._id)) is not None:
+            message = f"The workflow refused a message with this id, so send a corrected one with a new id. {reason}"
+            raise MessageRefusedError(message, message_id=self._id)
         if view.holds(self._id) or view.settled_earlier(self._id):
             return True
         while (lowest := view.lowest_open_slot()) is not None:

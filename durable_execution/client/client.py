@@ -145,7 +145,7 @@ class DurableClient:
     def published(self, arn: str, *, result_type: Any = UNDECLARED) -> Any:
         """What the workflow last gave to `ctx.publish`, as `result_type` or plain JSON values. None if nothing."""
         text = self._port.finish(answers.published(self._patient(), arguments.execution_arn(arn)))
-        return None if text is None else external_codec(result_type, None).decode(text)
+        return None if text in (None, "null") else external_codec(result_type, None).decode(text)
 
     def _patient(self) -> Reader:
         """For a call with no timeout of its own, which may meet a successor that cannot be read yet."""
@@ -161,7 +161,7 @@ class DurableClient:
         try:
             return self._last(arn).arn
         except ClientError as error:
-            _unless_denied(error, "lambda:GetDurableExecution")
+            _warn_unless_absent(error, "lambda:GetDurableExecution")
             return arn
 
     @overload
@@ -311,7 +311,7 @@ class DurableClient:
             try:
                 self._port.finish(cancelling.stop_successors(self._reader(NEW_SECONDS), arn, error))
             except ClientError as refusal:
-                _unless_denied(refusal, "lambda:GetDurableExecutionHistory")
+                _warn_unless_absent(refusal, "lambda:GetDurableExecutionHistory")
 
     def pause(self, arn: str, reason: str | None = None, *, pause_timeout: bool = True) -> None:
         """Asks Lambda to invoke the execution no more until `resume`. Its waits, callbacks and invokes go on.
@@ -342,7 +342,7 @@ class DurableClient:
             if len(chain) > 1 and error_code(error) == NOT_FOUND:  # an earlier call got that far
                 chain.pop()
             else:
-                _unless_denied(error, "lambda:GetDurableExecution")
+                _warn_unless_absent(error, "lambda:GetDurableExecution")
         for each in reversed(chain):  # the service refuses the last if it is running
             self._call("delete_durable_execution", DurableExecutionArn=each)
             self._call.patience.forget(each)
@@ -398,11 +398,12 @@ class _PatientReader(Reader):
         return arn
 
 
-def _unless_denied(error: ClientError, grant: str) -> None:
-    """A role that was made for an earlier release may lack the grant, and must go on working."""
-    if error_code(error) != "AccessDeniedException":
+def _warn_unless_absent(error: ClientError, grant: str) -> None:
+    """The action may work where the read does not: it has its own grant and quota, and needs no KMS key."""
+    if (code := error_code(error)) == NOT_FOUND:
         raise error
-    logger.warning("Could not check whether the execution has continued as new. Allow %s. %s", grant, error)
+    fix = f" Allow {grant}." * (code == "AccessDeniedException")
+    logger.warning("Could not check whether the execution has continued as new.%s %s", fix, error)
 
 
 def _short_reason(reason: str | None) -> str | None:

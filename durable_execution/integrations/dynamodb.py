@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from ..chains.directory import BaseDirectory, Listing
 from ..protocol.continuations import Origin
@@ -111,6 +111,8 @@ class Directory(BaseDirectory):
                 return {}
             message = f"The table {self._table}: {str(error).rstrip('.')}. {_FIXES.get(code, '')}"
             raise DirectoryError(message.strip()) from error
+        except BotoCoreError as error:
+            raise DirectoryError(f"The table {self._table} could not be reached. {error}") from error
         return reply
 
     def _dynamodb(self) -> Any:

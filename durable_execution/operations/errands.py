@@ -29,6 +29,7 @@ class Errand(Step):
         *,
         interrupt: bool = True,
         seconds: float = _ATTEMPT_SECONDS,
+        undoes: bool = False,
     ) -> None:
         """`action` is given a reader, and a key that is the same for all attempts."""
 
@@ -37,7 +38,7 @@ class Errand(Step):
 
         self.kind = kind
         body = Body(run, (), blocking=False, interrupt=interrupt, protected=True)
-        super().__init__(call, body, stored_codec(UNDECLARED, None), retry)
+        super().__init__(call, body, stored_codec(UNDECLARED, None), retry, undoes=undoes)
 
 
 class Fact(Operation):
@@ -59,11 +60,11 @@ def refusal_in(error: BaseException) -> ServiceError | None:
 
 
 def while_passing(retry: Retry) -> RetryPolicy:
-    """Retries only what the service may yet grant."""
+    """Retries only what the service may yet grant, a wait that timed out, and a directory that failed."""
 
     def policy(error: Exception, attempt: int) -> float | None:
         refusal = refusal_in(error)
-        is_passing = isinstance(error, TimeoutError) or (refusal is not None and may_pass(refusal))
+        is_passing = any(isinstance(part, OSError) for part in unfold(error)) if refusal is None else may_pass(refusal)
         return retry(error, attempt) if is_passing else None
 
     return policy

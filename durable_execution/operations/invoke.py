@@ -28,6 +28,7 @@ class Invoke(Operation):
     type = "CHAINED_INVOKE"
     rank = SERVICE
     suspends_for = TerminationReason.INVOKE_PENDING
+    successors_fate = "It goes on as"
 
     def __init__(self, call: Call, function: str, tenant_id: str | None) -> None:
         self.function, self._target = function, {"FunctionName": check_target(function, tenant_id)}
@@ -55,7 +56,7 @@ class Invoke(Operation):
             if (successor := read_pointer(result, self.function)) is not None:
                 message = (
                     f"{self.function} continued as new, and an invoke cannot wait for a successor. Start it with "
-                    f"ctx.start(), and have it answer a callback or send a message. It goes on as {successor}"
+                    f"ctx.start(), and have it answer a callback or send a message. {self.successors_fate} {successor}"
                 )
                 raise recorded(self.kernel, InvokeError(message, data=successor, status=CONTINUED))
             result = unescape(result, self.function)

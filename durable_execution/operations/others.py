@@ -5,7 +5,7 @@ from typing import Any
 
 from ..chains import sending, starting
 from ..chains.reader import Reader
-from ..errors import InboxClosedError, InvokeError, MessageError
+from ..errors import InboxClosedError, InvokeError, MessageError, MessageRefusedError
 from ..protocol import messages
 from ..protocol.kinds import SEND, START
 from ..protocol.port import NOT_FOUND, may_pass
@@ -45,6 +45,8 @@ def start(
         except ServiceError as error:
             message = f"{function} could not be started. {explained(error, 'lambda:InvokeFunction on it')}"
             raise InvokeError(message, error_type=error.code) from error
+        except OSError as error:
+            raise InvokeError(f"{function} could not be started. {error}", error_type=type(error).__name__) from error
 
     # A cancel does not cut the call short, or an execution could start whose ARN nobody has.
     return Errand(call, START, action, _START_RETRY, interrupt=False, seconds=2).result()
@@ -71,7 +73,8 @@ def send(
         refusal = refusal_in(error)
         # An execution that has only just started may not be found yet.
         may_pass_yet = refusal is None or may_pass(refusal) or (refusal.code == NOT_FOUND and attempt < 3)
-        return policy(error, attempt) if may_pass_yet and not isinstance(error, InboxClosedError) else None
+        is_final = isinstance(error, InboxClosedError | MessageRefusedError)
+        return policy(error, attempt) if may_pass_yet and not is_final else None
 
     messages.write_message(
         "0" * 32 if message_id is None else message_id, body_text, class_name_of(body)

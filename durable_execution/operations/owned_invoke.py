@@ -19,6 +19,7 @@ from .office import office_of
 
 _RETRY = while_passing(Retry(attempts=40))
 _POLL = while_passing(Retry(attempts=2000, delay=2, max_delay=900, jitter=False))
+_NO_SUCCESSOR = "The invoke that started it cannot wait for a successor."
 _GRANTS = {
     "cancel": "lambda:GetDurableExecutionHistory on itself and the target, and lambda:GetDurableExecution and "
     "lambda:SendDurableExecutionCallbackSuccess on the target",
@@ -31,6 +32,7 @@ class OwnedInvoke(Invoke):
     """Its caller learns of a cancel only when the target has ended, so that no undo can overlap the target's work."""
 
     heeds_token = False
+    successors_fate = "That has been ended, as on_cancel= asks:"
 
     def __init__(self, call: Call, function: str, tenant_id: str | None, on_cancel: str) -> None:
         super().__init__(call, function, tenant_id)
@@ -42,17 +44,17 @@ class OwnedInvoke(Invoke):
         self.context.engage()
         kernel.open_cleanups += 1
         try:
-            if (cancellation := await self._wait()) is None:
-                return self.final_record()
-            reason = self.token.seen.reason
-            if self.settled:
-                pass
-            elif self.record is None and self.progress is not Progress.WORKING:  # the target was never called
-                self.withdraw()
-            else:
+            cancellation = await self._wait()
+            if not self.settled and self.record is None and self.progress is not Progress.WORKING:
+                self.withdraw()  # the target was never called
+            elif not self.settled or read_pointer(self.final_record().result, self.function):
+                # A successor is ended even with no cancel: the invoke fails, and its caller may undo the work.
+                reason = self.token.seen.reason if cancellation else _NO_SUCCESSOR
                 _, again = await Shield(kernel).see_through(self._end_target(reason), "invoke")
                 cancellation = again or cancellation
-            raise cancellation
+            if cancellation is not None:
+                raise cancellation
+            return self.final_record()
         finally:
             kernel.open_cleanups -= 1
             self.context.disengage()
@@ -92,7 +94,9 @@ class OwnedInvoke(Invoke):
 
     async def _errand(self, part: str, action: Any, retry: Any) -> None:
         scope = self.kernel.scope("The ending of an invoke", keyed=True)
-        errand = Errand(Call.at(self.kernel, scope, f"{self.stem}/{part}"), END_CHILD, action, retry, seconds=60)
+        errand = Errand(
+            Call.at(self.kernel, scope, f"{self.stem}/{part}"), END_CHILD, action, retry, seconds=60, undoes=True
+        )
         errand.label = f"{self._on_cancel} of the {self}"
         await errand.result()
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import reduce
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from durable_execution.errors import SerializationError
 from durable_execution.serialization.codecs import external_codec
@@ -25,39 +25,66 @@ def class_name_of(value: Any) -> str | None:
 def member_for(declared: Any, text: str, class_name: str | None) -> Any:
     """The type to read `text` as. Raises `SerializationError` where that would be a guess."""
     union = getattr(declared, "__value__", declared)  # of a `type` statement
-    members = get_args(union) if get_origin(union) in (Union, UnionType) else ()
-    classes = [member for member in members if _is_record(member)]
-    if len(classes) < 2:
-        return declared
-    names = " or ".join(each.__name__ for each in classes)
-    if class_name is not None:
-        classes = [each for each in classes if each.__name__ == class_name]
+    if get_origin(union) is Annotated:
+        inner, *metadata = get_args(union)
+        member = member_for(inner, text, class_name)
+        return declared if member is inner else Annotated[member, *metadata]
+    members = get_args(union) if get_origin(union) in (Union, UnionType) else (union,)
+    classes = [member for member in members if _class_of(member) is not None]
+    others = [member for member in members if member not in classes]
+    names = " or ".join(map(_name_of, classes))
+    if class_name is not None and classes:
+        named = [each for each in classes if _name_of(each) == class_name.partition("[")[0]]
+        if len(named) == 1:
+            return named[0]
+        # A TypedDict has no instances, so a sender's own class may stand for it.
+        classes = named or [each for each in classes if _is_typed_dict(_class_of(each))]
+        if not classes and (takers := [each for each in others if _fits(each, text)]):
+            return reduce(operator.or_, takers)
         if not classes:
-            raise SerializationError(f"It was sent as a {clip(class_name, 100)}, and must be a {names}.")
-        if len(classes) == 1:
-            return classes[0]
+            raise SerializationError(f"It was sent as {clip(class_name, 100)}, and must be {names}.")
+    elif len(classes) < 2:
+        return declared
     if (keys := object_in(text)) is None:
         return declared
-    covering = [each for each in classes if (known := _keys_of(each)) is None or keys.keys() <= set(known)]
+    covering = [each for each in classes if (known := _keys_of(_class_of(each))) is None or keys.keys() <= set(known)]
     fitting = [each for each in covering if _fits(each, text)]
     if len(fitting) > 1:
-        fitting = [each for each in fitting if keys.keys() == set(_keys_of(each) or ())] or fitting
+        fitting = [each for each in fitting if keys.keys() == set(_keys_of(_class_of(each)) or ())] or fitting
     if len(fitting) > 1:
         raise SerializationError(
-            f"It could be a {' or '.join(each.__name__ for each in fitting)}. Send an instance of the class, or name "
+            f"It could be {' or '.join(map(_name_of, fitting))}. Send an instance of the class, or name "
             'that in the message\'s "type".'
         )
-    if candidates := fitting or [member for member in members if not _is_record(member)] + covering:
+    if candidates := fitting or others + covering:
         return reduce(operator.or_, candidates)
-    raise SerializationError(f"Its keys, {clip(str(sorted(keys)), 300)}, are not those of a {names}.")
+    raise SerializationError(f"Its keys, {clip(str(sorted(keys)), 300)}, are not those of {names}.")
 
 
 def _is_record(kind: Any) -> bool:
     return isinstance(kind, type) and (dataclasses.is_dataclass(kind) or hasattr(kind, "model_computed_fields"))
 
 
+def _is_typed_dict(kind: Any) -> bool:
+    return isinstance(kind, type) and hasattr(kind, "__required_keys__")  # typing's, and typing_extensions' too
+
+
+def _class_of(member: Any) -> Any:
+    """The class with named fields that a union's member stands for, if any."""
+    if get_origin(member) is Annotated:
+        return _class_of(get_args(member)[0])
+    kind = get_origin(member) or member
+    return kind if _is_record(kind) or _is_typed_dict(kind) else None
+
+
+def _name_of(member: Any) -> str:
+    return str(_class_of(member).__name__).partition("[")[0]
+
+
 def _keys_of(kind: Any) -> Collection[str] | None:
     """None if it takes any key."""
+    if _is_typed_dict(kind):
+        return [*kind.__annotations__]
     fields = getattr(kind, "__pydantic_fields__", None)
     if fields is None:
         return [field.name for field in dataclasses.fields(kind)]

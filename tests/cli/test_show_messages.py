@@ -64,7 +64,7 @@ def test_the_timeline_tells_each_execution_afresh(subscription):
         'state: published  {"plan":"pro"}',
         'message up: replied  "Upgrade to pro"',
         'message odd: arrived  {"x":1}',
-        "message odd: refused  Its keys, ['x'], are not those of a Upgrade or Downgrade or Leave.",
+        "message odd: refused  Its keys, ['x'], are not those of Upgrade or Downgrade or Leave.",
         "execution continued as new",
         'execution 2 started  "pro"',
         "patch prorate: new code",

@@ -1,5 +1,6 @@
 """The directory, through boto3 on moto."""
 
+import itertools
 import json
 from contextlib import closing
 from functools import cache
@@ -7,10 +8,10 @@ from functools import cache
 import boto3
 import pytest
 from botocore.config import Config
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, EndpointConnectionError
 from moto import mock_aws
 
-from durable_execution import InboxClosedError
+from durable_execution import InboxClosedError, durable_execution
 from durable_execution.client.client import client_over
 from durable_execution.integrations.dynamodb import Directory, DirectoryError
 from durable_execution.testing import LocalRunner
@@ -151,6 +152,23 @@ async def test_a_missing_table_fails_a_named_start_and_nothing_else(table, caplo
 
     assert service.client().ask(service.client().start("workflow", 1), Add(1)) == 2
     assert "Could not read the directory" in caplog.text
+
+
+@pytest.mark.parametrize(("faults", "status"), [(2, "SUCCEEDED"), (99, "FAILED")])
+async def test_a_workflow_that_starts_another_by_name_waits_for_the_table(table, faults, status):
+    def get_item(**parameters):
+        if next(reads) < faults:
+            raise EndpointConnectionError(endpoint_url="the table")
+        return table.client.get_item(**parameters)
+
+    @durable_execution
+    async def handler(event, ctx):
+        await ctx.start("Counter", 0, execution_name="sum")
+
+    table.get_item, reads = get_item, itertools.count()
+    execution = await LocalRunner(handler, {"Counter": counter()}, directory=Directory(TABLE, client=table)).run()
+
+    assert (execution.status, execution.error is None or execution.error.type == "InvokeError") == (status, True)
 
 
 async def test_an_item_of_a_later_release_is_not_misread(table):

@@ -1,10 +1,12 @@
 import asyncio
 import json
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
+from typing import Annotated, Any
 
 import pytest
 from botocore.exceptions import ClientError
+from pydantic import AfterValidator, BaseModel, Field
 
 from durable_execution import (
     Continuation,
@@ -92,6 +94,23 @@ async def test_a_role_without_the_read_grants_can_still_stop_and_pause():
     runner.client.stop(execution.arn)
 
     assert execution.status == "STOPPED"
+
+
+@pytest.mark.parametrize("refusal", [(502, "KMSDisabledException"), (429, "TooManyRequestsException")])
+async def test_an_execution_that_cannot_be_read_can_still_be_paused_stopped_and_deleted(refusal, caplog):
+    def refuse_reads(method):
+        if method.startswith("get_"):
+            raise ServiceError(*refusal, "No")
+
+    runner = LocalRunner(countdown)
+    execution = await runner.start(Count(1))
+    calls = Calls(runner, refuse_reads)
+
+    for act in (runner.client.pause, runner.client.stop, runner.client.delete):
+        act(execution.arn)
+
+    assert [each.partition("_")[0] for each in calls.made if each[:3] != "get"] == ["pause", "stop", "delete"]
+    assert "Could not check whether the execution has continued as new" in caplog.text
 
 
 async def test_callbacks_are_found_and_answered_in_a_successor():
@@ -407,6 +426,43 @@ async def test_misuse_is_named(misuse, message):
 
     assert message in execution.error.message
     assert len(execution.chain) == 1
+
+
+@dataclass
+class Trial:
+    left: int
+
+
+class Price(BaseModel):
+    cents: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+
+
+class Debt(BaseModel):
+    owed: int = Field(0, exclude=True)
+    extra: Any = None
+
+
+@pytest.mark.parametrize(
+    ("kind", "state", "change"),
+    [
+        (Trial | Count, Count(1), "input would arrive as Trial("),
+        (list[Price], [Price(cents=5)], "input[0].cents would arrive as 50000, not 500"),
+        (dict[str, Debt], {"a": Debt(owed=5)}, "input['a'].owed would arrive as 0, not 5"),
+        (Debt, Debt(extra=[Count(1)]), "input.extra[0] would arrive as {"),
+        (Debt, Debt(extra=date.min), "input.extra would arrive as '0001-01-01'"),
+        (Debt, Debt(extra={"a": (1, 2.0)}), None),
+        (Any, Count(1), None),
+    ],
+)
+async def test_a_state_that_would_arrive_changed_is_refused(kind, state, change):
+    async def workflow(event, ctx):
+        return None if event else ctx.continue_as_new(state)
+
+    workflow.__annotations__["event"] = kind | None
+    execution = await LocalRunner(durable_execution(workflow)).run()
+
+    assert len(execution.chain) == 1 + (change is None)
+    assert execution.error is None if change is None else change in execution.error.message
 
 
 async def test_code_that_no_longer_continues_cannot_run_on_beside_its_successor():

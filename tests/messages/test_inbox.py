@@ -3,9 +3,11 @@ import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from typing import Annotated, Generic, Literal, TypeVar
 
 import pytest
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from durable_execution import (
     CancellationTokenSource,
@@ -217,19 +219,56 @@ class Rename(BaseModel):
     new_name: str = Field(alias="newName")
 
 
+T = TypeVar("T")
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"] = "dog"
+
+
+class Box(BaseModel, Generic[T]):
+    item: T
+
+
+class AddKeys(TypedDict):
+    amount: int
+
+
+class LeaveKeys(TypedDict, total=False):
+    why: str
+
+
 @pytest.mark.parametrize(
     ("kind", "body", "outcome"),
     [
         (Leave | Pause, Pause(), "Pause()"),
-        (Leave | Pause, {}, "could be a Leave or Pause"),
+        (Leave | Pause, {}, "could be Leave or Pause"),
         (Resume | Leave, {}, "Leave()"),
-        (Add | Leave, Pause(), "sent as a Pause"),
+        (Add | Leave, Pause(), "sent as Pause"),
         (Add | Leave, {"amount": "lots"}, "valid integer"),
-        (Add | Leave, {"amuont": 3}, "are not those of a Add or Leave"),
+        (Add | Leave, {"amuont": 3}, "are not those of Add or Leave"),
         (Add | Leave | int, 3, "3"),
         (Add | Leave | dict, {"other": 1}, "{'other': 1}"),
         (Rename | Leave, {"newName": "x"}, "Rename(new_name='x')"),
         (Rename | Leave, Rename(newName="x"), "Rename(new_name='x')"),
+        (Leave, Add(1), "sent as Add"),
+        (Leave | None, Add(1), "sent as Add"),
+        (Leave | str, Add(1), "sent as Add"),
+        (Leave | dict, Add(1), "{'amount': 1}"),
+        (dict, Add(1), "{'amount': 1}"),
+        (Add, {"amount": 1, "other": 2}, "Add(amount=1)"),
+        (Annotated[Add | Leave, "note"], Pause(), "sent as Pause"),
+        (Annotated[Add | Leave, "note"], {"amount": "lots"}, "valid integer"),
+        (Annotated[Add, "note"] | Leave, {"amount": "lots"}, "valid integer"),
+        (Annotated[Cat | Dog, Field(discriminator="kind")], Dog(), "Dog(kind='dog')"),
+        (Annotated[Cat | Dog, Field(discriminator="kind")], {"kind": "cat"}, "Cat(kind='cat')"),
+        (Box[int] | Leave, Box[int](item=1), "Box[int](item=1)"),
+        (AddKeys | LeaveKeys, {"amount": "lots"}, "valid integer"),
+        (AddKeys | LeaveKeys, Add(1), "{'amount': 1}"),
     ],
 )
 async def test_a_message_is_never_taken_for_another_class_of_the_union(kind, body, outcome):
@@ -244,6 +283,23 @@ async def test_a_message_is_never_taken_for_another_class_of_the_union(kind, bod
     except MessageRefusedError as refusal:
         assert outcome in str(refusal)
         assert execution.status == "RUNNING"
+
+
+async def test_an_id_that_is_used_again_with_another_body_is_never_dropped_silently(capsys):
+    runner = LocalRunner(counter())
+    execution = await runner.start(0)
+    await execution.send("five", id="first")
+    for body in ('{"amount": 5}', '{"amount": 5}', '{ "amount":5 }'):
+        runner.client.succeed_callback(open_slots(execution)[0], f'{{"id": "second", "body": {body}}}')
+    runner.client.succeed_callback(open_slots(execution)[0], '{"id": "first", "body": {"amount": 5}}')
+    await execution.advance(1)
+
+    assert execution.published == 5
+    assert [line["message"] for line in log_lines(capsys)][1:] == [
+        "A message was refused. Its id, 'first', was used before with another body."
+    ]
+    with pytest.raises(MessageRefusedError, match="with a new id"):
+        runner.client.send(execution.arn, Add(5), id="first")
 
 
 async def test_a_default_that_validation_draws_is_the_same_on_every_replay():

@@ -122,6 +122,15 @@ async def test_a_cancel_that_meets_the_targets_hand_over_reaches_its_successor()
     assert subtypes(execution).count("EndInvoke") == 2
 
 
+@pytest.mark.parametrize(("on_cancel", "expected"), [("cancel", ["recalled", "refunded"]), ("stop", ["refunded"])])
+async def test_a_target_that_continues_as_new_is_ended_before_the_invoke_fails(on_cancel, expected):
+    execution = await LocalRunner(*shop(events := [], on_cancel, hands_over=True)).run()
+    await execution.advance(2 * HOUR)
+
+    assert (events, execution.error.type) == (expected, "InvokeError")
+    assert "That has been ended" in execution.error.message
+
+
 @pytest.mark.parametrize("way", ["timeout", "token", "failed branch"])
 async def test_any_kind_of_cancel_reaches_the_target(way):
     events = []

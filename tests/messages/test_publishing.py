@@ -65,6 +65,16 @@ async def test_the_value_is_copied_at_the_call_and_read_as_a_type():
     assert runner.client.published(execution.arn, result_type=list[date]) == [date(2030, 1, 1)]
 
 
+async def test_a_published_none_is_none_for_any_type():
+    @durable_execution
+    async def handler(event, ctx):
+        ctx.publish(None)
+
+    runner = LocalRunner(handler)
+
+    assert runner.client.published((await runner.run()).arn, result_type=int) is None
+
+
 async def test_nothing_published_is_none():
     @durable_execution
     async def handler(event, ctx): ...

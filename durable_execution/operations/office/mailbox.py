@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...cancellation import TerminationReason
 from ...protocol import kinds, messages
+from ...protocol.continuations import input_digest
 from ...protocol.limits import utf8_size
 from ...protocol.messages import MESSAGE_BYTES, UNREAD_BYTES, UNREAD_MESSAGES, WINDOW, id_digest
 from ...protocol.records import SUCCEEDED
@@ -60,7 +61,8 @@ class Mailbox:
         self._unread_bytes = 0
         self._waiters: list[asyncio.Future[None]] = []
         inherited = kernel.envelope.messages if kernel.envelope else []
-        self._seen = dict.fromkeys(kernel.envelope.ids if kernel.envelope else ())
+        self._seen: dict[str, str | None] = dict.fromkeys(kernel.envelope.ids if kernel.envelope else ())
+        """Each id's digest, with its body unless a predecessor had that."""
         self._inherited = len(inherited)
         for position, text in enumerate(inherited):
             self._take_in(position, text)
@@ -85,7 +87,12 @@ class Mailbox:
         from .receiving import Receiver
 
         if self.kernel.is_running and (self._is_open or (self._left and self._left["by"] != scope.context.path)):
-            raise RuntimeError("An execution has one inbox, and it was opened before. Call ctx.inbox() once.")
+            raise RuntimeError(
+                "An execution has one inbox, and it was opened before. Call ctx.inbox() once, and not in a child "
+                "context that may be retried."
+            )
+        if isinstance(declared, str):
+            raise TypeError(f"ctx.inbox() takes the messages' type, not its name. Write ctx.inbox({declared:.100}).")
         self._is_open, self._latest_event = True, self.kernel.deliveries
         for folder in scope.context.lineage():
             if isinstance(folder.owner, ChildContext):
@@ -141,8 +148,10 @@ class Mailbox:
         letter = messages.read_message(text)
         if letter.id is not None:
             if (digest := id_digest(letter.id)) in self._seen:
+                if (first := self._seen[digest]) is not None and input_digest(first) != input_digest(letter.body):
+                    self.refuse(position, None, f"Its id, {letter.id!r}, was used before with another body.")
                 return
-            self._seen[digest] = None
+            self._seen[digest] = letter.body
         if letter.id is None or letter.fault is not None:
             self.refuse(position, letter.id, letter.fault or "")
         else:

@@ -12,6 +12,7 @@ from ...protocol.continuations import Origin, input_digest
 from ...protocol.kinds import SEAL
 from ...protocol.port import Port
 from ...runtime import Kernel, Reply, failure
+from ...serialization.arrival import change_in
 from ..cancel_request import CancelRequest
 from ..continuation import Continuation
 from . import ending
@@ -82,9 +83,14 @@ class Office:
             raise ValueError(f"alias= takes the name of one of this function's aliases, such as 'live', not {alias!r}.")
         codec = self.kernel.input_codec
         try:
-            codec.decode(text := codec.encode(value))  # a successor that could not read it would end the chain
+            read = codec.decode(text := codec.encode(value))  # a successor that could not read it would end the chain
         except SerializationError as error:
             raise SerializationError(f"The successor's input is not valid. {error}") from error.__cause__
+        if (change := change_in(value, read, "input")) is not None:
+            raise SerializationError(
+                f"The successor would not get this input: {change}. It is written as JSON and validated again, so "
+                "give each field its type, make validators leave valid values alone, and tag the members of a union."
+            )
         ending.check_input(text, self.mailbox)
         self.has_continuation = True
         return Continuation(text, alias)

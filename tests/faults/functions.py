@@ -14,8 +14,12 @@ from integration_functions import agent, fakes, order, workflows
 from integration_functions.workflows import children, retries, steps
 from tests.oracles.cases import ANSWER, CASES, TARGETS, Failure
 
+NEED_SENDERS = ("others", "subscription")
+"""Their functions take messages or reach other executions, which this simulation does not play."""
 MODULES = [
-    importlib.import_module(found.name) for found in pkgutil.iter_modules(workflows.__path__, f"{workflows.__name__}.")
+    importlib.import_module(f"{workflows.__name__}.{found.name}")
+    for found in pkgutil.iter_modules(workflows.__path__)
+    if found.name not in NEED_SENDERS
 ]
 EXIT_THE_PROCESS = (children.crashed, retries.at_most_once, retries.at_most_once_retried)
 INPUT_BY_TYPE = {

@@ -58,6 +58,134 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource: [!Ref TargetEcho.Alias, !Ref TargetFailing.Alias, !Ref TargetTenant.Alias]
 
+  # The subscription
+  Subscription:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.subscription.subscription
+      Role: !GetAtt SubscriptionRole.Arn
+      AutoPublishAlias: live
+      RecursiveLoop: Allow # each execution starts the next
+      DurableConfig: {ExecutionTimeout: 31622400, RetentionPeriodInDays: 14}
+      Environment: {Variables: {DIRECTORY_TABLE: !Ref DirectoryTable}}
+  SubscriptionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicDurableExecutionRolePolicy
+  # It names the function, which names the role. Inside the role it would make a circular dependency.
+  SubscriptionGrants:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref SubscriptionRole
+      PolicyName: HandOver
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow # a successor starts on the alias or version that was invoked
+            Action: lambda:InvokeFunction
+            Resource: !Sub ${Subscription.Arn}:*
+          - Effect: Allow # closes its inbox, and sees that its successor exists
+            Action: [lambda:SendDurableExecutionCallbackFailure, lambda:GetDurableExecution]
+            Resource: !Sub ${Subscription.Arn}:*/durable-execution/*
+          - Effect: Allow
+            Action: dynamodb:PutItem
+            Resource: !GetAtt DirectoryTable.Arn
+  DirectoryTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+  SubscriptionSenderPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Finds subscriptions, sends them messages, reads their replies and status, and cancels them
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - lambda:SendDurableExecutionCallbackSuccess
+              - lambda:GetDurableExecution
+              - lambda:GetDurableExecutionHistory
+            Resource: !Sub ${Subscription.Arn}:*/durable-execution/*
+          - Effect: Allow
+            Action: lambda:ListDurableExecutionsByFunction
+            Resource: !GetAtt Subscription.Arn
+          - Effect: Allow
+            Action: dynamodb:GetItem
+            Resource: !GetAtt DirectoryTable.Arn
+
+  # Other executions
+  OthersListener:
+    Type: AWS::Serverless::Function
+    Properties: {Handler: workflows.others.listener, Role: !GetAtt ListenerRole.Arn, AutoPublishAlias: live}
+  OthersStartAndSend:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.others.start_and_send
+      Role: !GetAtt CallerRole.Arn
+      Environment: {Variables: {LISTENER_FUNCTION: !Ref OthersListener.Alias}}
+  OthersGiveUp:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.others.give_up
+      Role: !GetAtt CallerRole.Arn
+      Environment: {Variables: {LISTENER_FUNCTION: !Ref OthersListener.Alias}}
+  ListenerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicDurableExecutionRolePolicy
+  ListenerGrants:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref ListenerRole
+      PolicyName: CloseInbox
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:SendDurableExecutionCallbackFailure
+            Resource: !Sub ${OthersListener.Arn}:*/durable-execution/*
+  CallerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicDurableExecutionRolePolicy
+  CallerGrants:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref CallerRole
+      PolicyName: ReachListener
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Ref OthersListener.Alias
+          - Effect: Allow
+            Action:
+              - lambda:SendDurableExecutionCallbackSuccess
+              - lambda:GetDurableExecution
+              - lambda:GetDurableExecutionHistory
+              - lambda:StopDurableExecution
+            Resource: !Sub ${OthersListener.Arn}:*/durable-execution/*
+          - Effect: Allow # only its own history names the execution that an invoke started
+            Action: lambda:GetDurableExecutionHistory
+            Resource: !Sub ${OthersGiveUp.Arn}:*/durable-execution/*
+
   # Cancellation
   CancelCallerToken:
     Type: AWS::Serverless::Function

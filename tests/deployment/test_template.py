@@ -33,7 +33,7 @@ def test_only_functions_that_name_a_target_may_invoke():
     targets = {
         name: list(each["Environment"]["Variables"].values())
         for name, each in functions.items()
-        if "Environment" in each
+        if "Environment" in each and each["Handler"].startswith("workflows.invokes.")
     }
 
     assert {name for name, each in functions.items() if "InvokerRole" in str(each["Role"])} == set(targets)

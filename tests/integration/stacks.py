@@ -17,10 +17,13 @@ class Stack:
     names: Mapping[str, str]
     """Each function's name, by its logical id."""
 
-    def runner(self, logical_id):
+    def runner(self, function):
+        """`function` is a logical id, with or without `:alias`."""
+        logical_id, colon, alias = function.partition(":")
         if logical_id not in self.names:
             raise LookupError(f"The stack has no function {logical_id}. Deploy this checkout's template.yaml.")
-        return CloudRunner(self.names[logical_id], client=self.lambda_client, logs_client=self.logs_client)
+        name = self.names[logical_id] + colon + alias
+        return CloudRunner(name, client=self.lambda_client, logs_client=self.logs_client)
 
 
 def deployed_names(cloudformation, stack_name):

@@ -253,9 +253,11 @@ class CloudExecution(InspectedExecution):
     async def _limit(self, awaited: str, timeout: Duration | None = None) -> AsyncIterator[None]:
         seconds = self._timeout if timeout is None else to_seconds(timeout, "timeout=")
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds) as limit:
                 yield
         except TimeoutError:
+            if not limit.expired():  # the client's own, which says whether a message was delivered
+                raise
             await self._last_look()
             names = [callback.name for callback in open_callbacks(operations_in(self._events), None)]
             waits = f" Its open callbacks are {names[:50]}." if names and not self._ended() else ""

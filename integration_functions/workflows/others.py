@@ -17,8 +17,7 @@ async def listener(count: int, ctx: DurableContext) -> list[str]:
     inbox = ctx.inbox(str)
     async with ctx.saga() as saga:
         saga.on_failure(hang_up)
-        heard = [(await inbox.receive()).body for _ in range(count)]
-    return heard
+        return [(await inbox.receive()).body for _ in range(count)]
 
 
 @durable_execution

@@ -11,6 +11,7 @@ from functools import partial
 from durable_execution.local.execution import Execution
 from durable_execution.local.records import ChainedInvoke, Operation, error_object
 from durable_execution.local.service import LocalService
+from durable_execution.local.serving.audit import Audit
 from durable_execution.local.serving.catalog import Catalog, Target
 from durable_execution.local.serving.formats import Queued
 from durable_execution.local.serving.lanes import MAX_DEPTH, Lanes
@@ -18,6 +19,7 @@ from durable_execution.local.serving.store import Store
 from durable_execution.local.serving.workers import Outcome, Worker
 from durable_execution.local.updates import BatchLimits
 from durable_execution.protocol import limits
+from durable_execution.protocol.qualifiers import function_name_of
 from durable_execution.protocol.transport import ServiceError
 
 # AWS's SDKs send up to 250 updates, and count 750 KB without the request around them.
@@ -33,6 +35,7 @@ class Dispatcher:
 
     def __init__(self, catalog: Catalog, store: Store, lanes: Lanes, warn: Callable[[str], None]) -> None:
         self.catalog = catalog
+        self.audit = Audit(catalog.functions, warn)
         self.service = LocalService(time.time)
         self.service.batch_limits = _BATCH_LIMITS
         self.service.function_exists = self._exists
@@ -135,6 +138,7 @@ class Dispatcher:
         depth = self._depths.get(invoke.arn, 0)
         try:
             target = self.catalog.find_to_invoke(invoke.function)
+            self.audit.invoked(function_name_of(invoke.arn), target)
             if target.durable:
                 self._deepen(self.start(target, invoke.payload, invoke.tenant_id, parent=invoke), depth)
             else:

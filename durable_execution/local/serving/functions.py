@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from durable_execution.local.names import ACCOUNT, REGION
 from durable_execution.terminal import safe_text
@@ -24,6 +25,15 @@ class ConfigError(Exception):
         super().__init__(safe_text(message))
 
 
+class Permissions(Protocol):
+    """What the function could do once it is deployed. Each answer is True unless it is plainly not."""
+
+    def allows_recursion(self) -> bool: ...
+
+    def allows_on_itself(self, action: str, suffix: str) -> bool:
+        """`suffix` is what follows the function's unqualified ARN in the resource, up to an execution's name."""
+
+
 @dataclass(frozen=True)
 class Function:
     name: str
@@ -41,6 +51,8 @@ class Function:
     """The folders that follow `code_dir` on `sys.path`, such as those of layers."""
     fallback_path: tuple[Path, ...] = ()
     """The folders that follow the server's own packages."""
+    permissions: Permissions | None = field(default=None, compare=False, repr=False)
+    """None if it is not from a template."""
 
 
 def has_module(folder: Path, module: str) -> bool:

@@ -33,6 +33,9 @@ async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> we
         if not target.durable:
             raise invalid(f"{target} is not durable. Leave out DurableExecutionName, or give it a DurableConfig.")
 
+    if kind != "DryRun":
+        dispatcher.audit.started(dispatcher.audit.caller(request.headers.get("User-Agent", "")), target)
+
     request_id = str(uuid.uuid4())
     response = web.Response(status=_STATUSES[kind], headers={"x-amzn-RequestId": request_id})
     if kind == "Event" and target.durable:

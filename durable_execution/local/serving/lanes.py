@@ -5,6 +5,7 @@ Each depth has its own pool. A call made from outside runs at depth 0, and one t
 
 import asyncio
 import dataclasses
+import hashlib
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any
@@ -25,6 +26,16 @@ def depth_for(user_agent: str) -> int:
     """The depth at which to run a call that this client waits for."""
     worker = re.search(f"app/{_APP}([0-9])", user_agent)
     return int(worker[1]) + 1 if worker else 0
+
+
+def mark_of(function: str) -> str:
+    """Stands for the function in its workers' calls. botocore warns of an app id that is over 50 characters."""
+    return hashlib.sha256(function.encode()).hexdigest()[:16]
+
+
+def caller_mark(user_agent: str) -> str | None:
+    worker = re.search(f"app/{_APP}[0-9]-([0-9a-f]+)", user_agent)
+    return worker[1] if worker else None
 
 
 @dataclasses.dataclass
@@ -63,7 +74,8 @@ class Lanes:
         await asyncio.gather(*(pool.close() for pool in self._pools))
 
     async def _run(self, key: Hashable, function: Function, depth: int, work: Work) -> None:
-        marked = dataclasses.replace(function, environment={**function.environment, _APP_ID: f"{_APP}{depth}"})
+        app_id = f"{_APP}{depth}-{mark_of(function.name)}"
+        marked = dataclasses.replace(function, environment={**function.environment, _APP_ID: app_id})
         async with self._pools[depth].reserve(marked) as worker:
             del self._waiting[key]
             await work(worker)

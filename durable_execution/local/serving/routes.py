@@ -132,6 +132,9 @@ class Routes:
     async def _fail(self, request: web.Request) -> web.Response:
         error = await read_object(request)
         self._service.fail_callback(request.match_info["id"], error or None)
+        audit = self._dispatcher.audit
+        caller = audit.caller(request.headers.get("User-Agent", ""))
+        audit.failed_callback(caller, request.match_info["id"], self._service.executions())
         return web.json_response({})
 
     async def _heartbeat(self, request: web.Request) -> web.Response:

@@ -14,6 +14,7 @@ from durable_execution.local.serving.functions import (
 )
 from durable_execution.local.serving.template.code import find_code
 from durable_execution.local.serving.template.faults import TemplateFault, Unusable, section, show
+from durable_execution.local.serving.template.permissions import TemplatePermissions
 from durable_execution.local.serving.template.references import ALIAS_TYPE, FUNCTION_TYPES, STACK_TYPES
 from durable_execution.local.serving.template.resources import Resource
 from durable_execution.local.serving.template.tree import Tree
@@ -103,6 +104,7 @@ class _Reader:
             aliases=tuple(dict.fromkeys([*_alias(resource, "AutoPublishAlias"), *self._aliases.get(name, [])])),
             import_path=tuple(code.import_path),
             fallback_path=tuple(code.fallback_path),
+            permissions=TemplatePermissions(resource),
         )
         for warning in warnings:
             self.warnings.setdefault(warning, []).append(name)

@@ -264,6 +264,9 @@ class LocalService:
     def execution(self, arn: str) -> Execution:
         return self._engine.find(arn)
 
+    def execution_of_callback(self, callback_id: str) -> Execution:
+        return self._engine.callbacks[callback_id][0]
+
     def executions(self) -> Iterable[Execution]:
         return self._engine.executions.values()
 

@@ -37,6 +37,8 @@ def stack(request):
     if name is None:
         with Server("--template", TEMPLATE, "--max-workers", 40) as server:
             yield Stack(server.client(), server.client("logs"), {name: name for name in load_template(TEMPLATE)})
+        # The server enforces no grants, so this is what shows that the template has those that the tests used.
+        assert [line for line in server.output().splitlines() if line.startswith("Warning: ")] == []
         return
     try:
         session = boto3.Session()

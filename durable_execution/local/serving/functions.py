@@ -30,8 +30,8 @@ class Permissions(Protocol):
 
     def allows_recursion(self) -> bool: ...
 
-    def allows_on_itself(self, action: str, suffix: str) -> bool:
-        """`suffix` is what follows the function's unqualified ARN in the resource, up to an execution's name."""
+    def allows(self, action: str, target: str, suffix: str) -> bool:
+        """`target` names a function. `suffix` follows its unqualified ARN, up to an execution's name."""
 
 
 @dataclass(frozen=True)

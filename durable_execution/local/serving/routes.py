@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from durable_execution.local import history, listings, names, pages, values
 from durable_execution.local.execution import Execution
@@ -44,18 +45,30 @@ class Routes:
             *JobRoutes(self._dispatcher).table(),
             web.post(f"{_EXECUTION}/checkpoint", self._checkpoint),
             web.get(f"{_EXECUTION}/state", self._state),
-            web.get(f"{_EXECUTION}/history", self._history),
-            web.post(f"{_EXECUTION}/stop", self._stop),
-            web.post(f"{_EXECUTION}/pause", self._pause),
-            web.post(f"{_EXECUTION}/resume", self._resume),
-            web.get(_EXECUTION, self._get),
-            web.delete(_EXECUTION, self._delete),
-            web.post(f"{_CALLBACK}/succeed", self._succeed),
-            web.post(f"{_CALLBACK}/fail", self._fail),
-            web.post(f"{_CALLBACK}/heartbeat", self._heartbeat),
+            web.get(f"{_EXECUTION}/history", self._audited("GetDurableExecutionHistory", self._history)),
+            web.post(f"{_EXECUTION}/stop", self._audited("StopDurableExecution", self._stop)),
+            web.post(f"{_EXECUTION}/pause", self._audited("PauseDurableExecution", self._pause)),
+            web.post(f"{_EXECUTION}/resume", self._audited("ResumeDurableExecution", self._resume)),
+            web.get(_EXECUTION, self._audited("GetDurableExecution", self._get)),
+            web.delete(_EXECUTION, self._audited("DeleteDurableExecution", self._delete)),
+            web.post(f"{_CALLBACK}/succeed", self._audited("SendDurableExecutionCallbackSuccess", self._succeed)),
+            web.post(f"{_CALLBACK}/fail", self._audited("SendDurableExecutionCallbackFailure", self._fail)),
+            web.post(f"{_CALLBACK}/heartbeat", self._audited("SendDurableExecutionCallbackHeartbeat", self._heartbeat)),
             web.post("/", self._filter_logs),
             web.route("*", "/{path:.*}", _unknown),
         ]
+
+    def _audited(self, call: str, answer: Handler) -> Handler:
+        """For a call that needs a grant on an execution."""
+
+        async def audited(request: web.Request) -> web.StreamResponse:
+            response = await answer(request)  # first, as it checks the ARN or the id
+            audit, parts = self._dispatcher.audit, request.match_info
+            if (caller := audit.caller(request.headers.get("User-Agent", ""))) is not None:
+                audit.reached(caller, call, parts.get("arn") or self._service.execution_of_callback(parts["id"]).arn)
+            return response
+
+        return audited
 
     async def _invoke(self, request: web.Request) -> web.Response:
         return await invoking.invoke(self._dispatcher, self._logs, request)
@@ -132,9 +145,6 @@ class Routes:
     async def _fail(self, request: web.Request) -> web.Response:
         error = await read_object(request)
         self._service.fail_callback(request.match_info["id"], error or None)
-        audit = self._dispatcher.audit
-        caller = audit.caller(request.headers.get("User-Agent", ""))
-        audit.failed_callback(caller, request.match_info["id"], self._service.executions())
         return web.json_response({})
 
     async def _heartbeat(self, request: web.Request) -> web.Response:

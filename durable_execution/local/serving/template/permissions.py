@@ -41,40 +41,44 @@ class TemplatePermissions:
         except _CANNOT_TELL:
             return True
 
-    def allows_on_itself(self, action: str, suffix: str) -> bool:
+    def allows(self, action: str, target: str, suffix: str) -> bool:
         try:
             _require_whole_picture(self.function, action)
-            return any(self._allows(holder, each, action, suffix) for holder, each in _statements(self.function))
+            statements = _statements(self.function, target)
+            return any(_allows(holder, each, action, target, suffix) for holder, each in statements)
         except _CANNOT_TELL:
             return True
 
-    def _allows(self, holder: Resource, statement: dict[str, Any], action: str, suffix: str) -> bool:
-        """A Condition is taken to hold, and a Deny is passed over."""
-        if _texts(holder, statement.get("Effect")) == ["Deny"]:
-            return False
-        actions = _texts(holder, statement.get("Action", "*"))  # in place of NotAction
-        if not any(isinstance(each, Absent) or fnmatchcase(action.lower(), each.lower()) for each in actions):
-            return False
-        return any(self._covers(each, suffix) for each in _texts(holder, statement.get("Resource", "*")))
 
-    def _covers(self, pattern: str, suffix: str) -> bool:
-        # A deployed function has another name, so only a pattern that spells out a local one can be judged.
-        stack, arn = self.function.stack, _FUNCTION_ARN.fullmatch(pattern)
-        if arn is None:
-            return True
-        if arn["name"] != stack.references.function_name(self.function.logical_id):
-            return arn["name"] not in stack.tree.wanted_names
-        rest = re.sub(r"^:[0-9]+\b", ":1", arn["rest"])  # here, the only version is 1
-        return fnmatchcase(suffix, re.sub("(?<=/durable-execution/).*", "*", rest))  # and any execution's name will do
+def _allows(holder: Resource, statement: dict[str, Any], action: str, target: str, suffix: str) -> bool:
+    """A Condition is taken to hold, and a Deny is passed over."""
+    if _texts(holder, statement.get("Effect")) == ["Deny"]:
+        return False
+    actions = _texts(holder, statement.get("Action", "*"))  # in place of NotAction
+    if not any(isinstance(each, Absent) or fnmatchcase(action.lower(), each.lower()) for each in actions):
+        return False
+    return any(_covers(holder, each, target, suffix) for each in _texts(holder, statement.get("Resource", "*")))
+
+
+def _covers(holder: Resource, pattern: str, target: str, suffix: str) -> bool:
+    # A deployed function has another name, so only a pattern that spells out a local one can be judged.
+    if (arn := _FUNCTION_ARN.fullmatch(pattern)) is None:
+        return True
+    if arn["name"] != target:
+        return arn["name"] not in holder.stack.tree.wanted_names
+    rest = re.sub(r"^:[0-9]+\b", ":1", arn["rest"])  # here, the only version is 1
+    return fnmatchcase(suffix, re.sub("(?<=/durable-execution/).*", "*", rest))  # and any execution's name will do
 
 
 def _require_whole_picture(function: Resource, action: str) -> None:
     """Grants can also come from connectors, from a function's own policy, and from what `serve` has not read."""
     tree = function.stack.tree
-    if tree.unread or "Connectors" in section(function.stack.resources, function.logical_id):
+    if tree.unread:
         raise _Unknown
     for each in _resources_beside(function):
         if each.kind in (None, "AWS::Serverless::Connector", "AWS::Lambda::ResourcePolicy"):
+            raise _Unknown
+        if "Connectors" in section(each.stack.resources, each.logical_id):
             raise _Unknown
         if each.kind in STACK_TYPES and each.is_created() and each.stack.nested(each.logical_id) not in tree.stacks:
             raise _Unknown
@@ -83,27 +87,27 @@ def _require_whole_picture(function: Resource, action: str) -> None:
             raise _Unknown
 
 
-def _statements(function: Resource) -> Iterator[tuple[Resource, dict[str, Any]]]:
+def _statements(function: Resource, target: str) -> Iterator[tuple[Resource, dict[str, Any]]]:
     """Each statement of the function's role, with the resource that it is written in."""
     stack, given = function.stack, function.text("Role")
     if given is None and function.kind == "AWS::Serverless::Function":
         role_id = f"{function.logical_id}Role"
-        yield from _in_policies(function, function.value("Policies"))
+        yield from _in_policies(function, function.value("Policies"), target)
     elif isinstance(given, Absent) and given in stack.resources and Resource(stack, given).kind == _ROLE_TYPE:
         role = Resource(stack, role_id := given)
-        yield from _in_policies(role, role.value("ManagedPolicyArns"))
-        yield from _in_policies(role, role.value("Policies"))
+        yield from _in_policies(role, role.value("ManagedPolicyArns"), target)
+        yield from _in_policies(role, role.value("Policies"), target)
     else:
         raise _Unknown
     for policy in _resources_beside(function):
         if policy.kind in _ROLE_KEYS and policy.is_created():
             roles = _texts(policy, policy.value(_ROLE_KEYS[policy.kind]))
             # A role that is named in any other way than by a reference may be this one.
-            if any(each == role_id or each not in policy.stack.resources for each in roles):
+            if any(each == role_id or not isinstance(each, Absent) for each in roles):
                 yield from _in_document(policy, policy.value("PolicyDocument"))
 
 
-def _in_policies(holder: Resource, policies: Any) -> Iterator[tuple[Resource, dict[str, Any]]]:
+def _in_policies(holder: Resource, policies: Any, target: str) -> Iterator[tuple[Resource, dict[str, Any]]]:
     for policy in _items(holder, policies):
         match policy:
             case Absent() if policy in holder.stack.resources:
@@ -116,11 +120,8 @@ def _in_policies(holder: Resource, policies: Any) -> Iterator[tuple[Resource, di
             case {"PolicyDocument": document}:
                 yield from _in_document(holder, document)
             case {"LambdaInvokePolicy": {"FunctionName": name}}:
-                references = holder.stack.references
-                prefix = references.text(name)  # SAM puts a * after it
-                if references.function_name(holder.logical_id).startswith(prefix) or (
-                    prefix not in holder.stack.tree.wanted_names
-                ):
+                named = holder.stack.references.text(name)  # SAM puts a * after it
+                if target.startswith(named) or named not in holder.stack.tree.wanted_names:
                     yield holder, {"Action": "lambda:InvokeFunction"}
             case dict() if all(map(_UNRELATED_TEMPLATE.fullmatch, policy)):
                 pass

@@ -1,5 +1,6 @@
 """A directory's table on loopback, kept by moto. moto's own server would need Flask."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -9,9 +10,11 @@ from typing import Any
 from uuid import uuid4
 
 import boto3
+import botocore.session
 from botocore.config import Config
+from moto.core.request import Request
 from moto.dynamodb.responses import DynamoHandler
-from werkzeug import Request, Response
+from werkzeug import Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 
@@ -29,9 +32,13 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-def table_client(url: str) -> Any:
-    session = boto3.Session("testing", "testing", region_name="us-east-1")
-    return session.client("dynamodb", endpoint_url=url, config=Config(proxies={}))
+def loopback_client(service: str, url: str) -> Any:
+    """It reads no profile of the machine's."""
+    core = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
+    core.set_config_variable("config_file", os.devnull)
+    core.set_config_variable("credentials_file", os.devnull)
+    session = boto3.Session("testing", "testing", region_name="us-east-1", botocore_session=core)
+    return session.client(service, endpoint_url=url, config=Config(proxies={}))
 
 
 @contextmanager
@@ -40,6 +47,7 @@ def start_table() -> Iterator[Table]:
 
     def answer(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
         request = Request(environ)
+        request.from_wsgi_server = True
         with lock:  # moto does not make a conditional write atomic
             calls[request.headers["X-Amz-Target"].rpartition(".")[2]] += 1
             status, headers, body = DynamoHandler.dispatch(request, request.url, request.headers)
@@ -50,7 +58,7 @@ def start_table() -> Iterator[Table]:
     thread.start()
     name, url = f"directory-{uuid4()}", f"http://127.0.0.1:{server.port}"
     try:
-        with closing(table_client(url)) as client:
+        with closing(loopback_client("dynamodb", url)) as client:
             client.create_table(
                 TableName=name,
                 BillingMode="PAY_PER_REQUEST",

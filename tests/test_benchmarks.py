@@ -3,12 +3,16 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from benchmarks.__main__ import main, report
 from benchmarks.cases import case, replay
+from benchmarks.messages.__main__ import report as report_messages
+from benchmarks.messages.chain import Chain, Cost
+from benchmarks.messages.rig import start_rig
 from benchmarks.runner import HERE, Sdk, start_runner
 from benchmarks.summary import summarize
 from benchmarks.targets import verdicts
@@ -101,3 +105,30 @@ def test_a_misspelt_case_is_refused_before_anything_runs(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["--environments", str(tmp_path), "--only", "cold,repaly"])
     assert "repaly* matches none of: cold," in capsys.readouterr().err
+
+
+def test_a_message_costs_one_operation_or_two_and_a_directory_saves_reading_history():
+    with start_rig(directory=True) as rig:
+        chain = Chain(rig)
+        sends, asks = chain.send(10), chain.send(2, ask=True)
+
+    assert (sends.operations, asks.operations) == (10, 4)
+    assert (sends.calls["GetDurableExecutionHistory"], sends.calls["GetItem"]) == (0, 10)
+    assert asks.calls["GetDurableExecutionHistory"] > 0
+
+
+@pytest.mark.parametrize(
+    ("change", "missed"),
+    [
+        ({"sender_seconds": 0.5}, []),
+        ({"sender_seconds": 0.6}, ["last window / first: CPU"]),
+        ({"operations": 16}, ["last window / first: operations"]),
+        ({"calls": Counter(GetDurableExecutionHistory=1)}, ["history reads by all sends with a directory"]),
+    ],
+)
+def test_a_chain_that_grows_dearer_misses_its_target(capsys, change, missed):
+    usual = {"messages": 10, "operations": 10, "calls": Counter(GetItem=10), "invocation_seconds": [1.0]}
+    short = dict.fromkeys(["send, directory", "burst, directory"], Cost(**usual))
+
+    assert report_messages(short, {"first": Cost(**usual), "last": Cost(**usual | change)}, {}) == len(missed)
+    assert [line.split("|")[1].strip() for line in capsys.readouterr().out.splitlines() if "MISSED" in line] == missed

@@ -7,6 +7,7 @@ from datetime import date
 import boto3
 import pytest
 
+from durable_execution.client import DurableClient
 from durable_execution.client.logs import logs_endpoint
 from durable_execution.testing import CloudRunner, LocalRunner, WorkflowStuckError
 
@@ -151,6 +152,17 @@ async def test_the_runners_timeout_covers_a_service_that_does_not_answer(server)
     with pytest.raises(TimeoutError, match="for the service to start echo"):
         await CloudRunner("echo", client=boto, timeout=0.05).run()
     answer.set()
+
+
+async def test_the_clients_doubt_about_a_message_is_not_taken_for_the_runners_timeout(cloud, monkeypatch):
+    def send(*_, **__):
+        raise TimeoutError("The message may or may not have been delivered")
+
+    execution = await cloud("echo").run()
+    monkeypatch.setattr(DurableClient, "send", send)
+
+    with pytest.raises(TimeoutError, match="may or may not"):
+        await execution.send("hello")
 
 
 async def test_no_call_is_made_on_the_tests_loop(server):

@@ -49,8 +49,9 @@ class Audit:
         self._require(caller, call, function_name_of(arn), f":{split_qualifier(arn)[1]}/durable-execution/")
 
     def _require(self, caller: str | None, call: str, target: str, suffix: str) -> None:
-        permissions = self._functions[caller].permissions if caller in self._functions else None
-        if caller is None or permissions is None or not self._is_new(caller, call, target, suffix):
+        if caller is None or caller not in self._functions or not self._is_new(caller, call, target, suffix):
+            return
+        if (permissions := self._functions[caller].permissions) is None:
             return
         if not permissions.allows(f"lambda:{call}", target, suffix) and self._is_new(caller, call, target):
             on = "itself" if target == caller else target

@@ -3,7 +3,7 @@ import os
 import pty
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -277,9 +277,12 @@ def test_ctrl_c_ends_a_prompt():
     )
     with on_a_terminal("run", "foreground:busy") as (process, terminal):
         read_until(terminal, b"boss> ")
-        process.send_signal(signal.SIGINT)
+        for _ in range(12):  # Python misses a signal that comes just before it begins to read
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
 
-        assert process.wait(60) == 130
+        assert process.returncode == 130
 
 
 @pytest.mark.parametrize(

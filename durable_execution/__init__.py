@@ -1,6 +1,6 @@
 """An asyncio SDK for AWS Lambda durable functions."""
 
-from .batch import BatchItem, BatchItemStatus, BatchResult, Branch, Completion, CompletionReason
+from .batch import BatchItem, BatchItemStatus, BatchProgress, BatchResult, Branch, Completion, CompletionReason
 from .cancellation import CancellationToken, CancellationTokenSource, TerminationReason
 from .context import DurableContext
 from .errors import (
@@ -37,6 +37,7 @@ from .serialization import Serializer
 __all__ = [
     "BatchItem",
     "BatchItemStatus",
+    "BatchProgress",
     "BatchResult",
     "Branch",
     "Callback",

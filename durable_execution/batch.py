@@ -1,8 +1,8 @@
-"""What `ctx.parallel` and `ctx.map` take and return."""
+"""What `ctx.parallel`, `ctx.map` and `ctx.map_steps` take and return."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, TypeVar, cast, overload
@@ -43,6 +43,8 @@ class CompletionReason(StrEnum):
     ALL_COMPLETED = "ALL_COMPLETED"
     MIN_SUCCESSFUL_REACHED = "MIN_SUCCESSFUL_REACHED"
     FAILURE_TOLERANCE_EXCEEDED = "FAILURE_TOLERANCE_EXCEEDED"
+    CUSTOM_COMPLETION = "CUSTOM_COMPLETION"
+    """The function that was given as `completion=` returned True."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def require_count(value: object, what: str, least: int) -> None:
         raise ValueError(f"{what} must be a whole number of {least} or more, or None, not {value!r}.")
 
 
-def decide(rule: Completion, succeeded: int, failed: int, total: int) -> CompletionReason | None:
+def _decide(rule: Completion, succeeded: int, failed: int, total: int) -> CompletionReason | None:
     """Why the batch ends now, if the rule ends it."""
     too_many = rule.tolerated_failures is not None and failed > rule.tolerated_failures
     percent = rule.tolerated_failure_percent
@@ -137,3 +139,50 @@ class BatchResult(Generic[T]):
             if len(errors) > 1 and note not in getattr(errors[0], "__notes__", ()):
                 errors[0].add_note(note)
             raise errors[0]
+
+
+class BatchProgress(Generic[T]):
+    """What a function that is given as `completion=` decides by."""
+
+    def __init__(self, total: int, succeeded: int, failed: int, finished: Sequence[BatchItem[T]]) -> None:
+        self.total = total
+        self.succeeded = succeeded
+        self.failed = failed
+        self.finished = finished
+        """The items that have succeeded or failed. The last one has just done so."""
+
+
+CompletionRule = Callable[[BatchProgress[Any]], object]
+_FAIL_FAST = Completion(tolerated_failures=0)
+
+
+class Tally:
+    """Counts a batch's outcomes, and applies its `completion=`. Items are made only for a function to look at."""
+
+    def __init__(self, rule: Completion | CompletionRule | None, total: int) -> None:
+        self._rule, self.total = _FAIL_FAST if rule is None else rule, total
+        self.succeeded = self.failed = 0
+        self._finished: list[BatchItem[Any]] = []
+
+    @property
+    def is_complete(self) -> bool:
+        return self.succeeded + self.failed == self.total
+
+    def restore(self, succeeded: int, failed: int, items: Callable[[], Iterable[BatchItem[Any]]]) -> None:
+        """Takes in outcomes that an earlier invocation has applied the rule to."""
+        self.succeeded += succeeded
+        self.failed += failed
+        if not isinstance(self._rule, Completion):
+            self._finished += items()
+
+    def count(self, status: BatchItemStatus, item: Callable[[], BatchItem[Any]]) -> CompletionReason | None:
+        """Why the batch ends now, if it does. It raises what the user's function does."""
+        if status is BatchItemStatus.SUCCEEDED:
+            self.succeeded += 1
+        else:
+            self.failed += 1
+        if isinstance(self._rule, Completion):
+            return _decide(self._rule, self.succeeded, self.failed, self.total)
+        self._finished.append(item())
+        is_enough = self._rule(BatchProgress(self.total, self.succeeded, self.failed, self._finished))
+        return CompletionReason.CUSTOM_COMPLETION if is_enough else None

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
-from .batch import BatchResult, Branch, Completion
+from .batch import BatchResult, Branch, Completion, CompletionRule
 from .cancellation import CancellationToken
 from .durations import Duration, to_seconds
 from .errors import InvokeError
@@ -40,7 +40,7 @@ from .operations.saga import Saga
 from .operations.step import StepContext, plan_step
 from .operations.wait import Wait
 from .operations.wait_for_callback import wait_for_callback
-from .protocol.fingerprints import fingerprint, map_fingerprint, parallel_fingerprint
+from .protocol.fingerprints import bulk_fingerprint, fingerprint, map_fingerprint, parallel_fingerprint
 from .protocol.ids import NO_FINGERPRINT, Fingerprint
 from .protocol.kinds import MAP, PARALLEL
 from .protocol.limits import DELAY_SECONDS
@@ -99,8 +99,19 @@ class _InvokeOptions(_Common, total=False):
 class _BatchOptions(_Stored, total=False):
     item_serializer: Serializer | None
     max_concurrency: int | None
-    completion: Completion | None
+    completion: Completion | CompletionRule | None
     flat: bool
+
+
+class _BulkOptions(_Stored, total=False):
+    max_concurrency: int | None
+    rate: float | None
+    retry: RetryPolicy | None
+    timeout: Duration | None
+    interrupt: bool | None
+    completion: Completion | CompletionRule | None
+    save_every: Duration
+    keep_results: bool
 
 
 class DurableContext:
@@ -549,7 +560,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         item_serializer: Serializer | None = None,
         max_concurrency: int | None = None,
-        completion: Completion | None = None,
+        completion: Completion | CompletionRule | None = None,
         flat: bool = False,
     ) -> Coroutine[object, None, BatchResult[Any]]:
         """Runs each branch, a `body(ctx, token)` or a `Branch`, in a child context.
@@ -609,7 +620,7 @@ class DurableContext:
         serializer: Serializer | None = None,
         item_serializer: Serializer | None = None,
         max_concurrency: int | None = None,
-        completion: Completion | None = None,
+        completion: Completion | CompletionRule | None = None,
         flat: bool = False,
         item_name: Callable[[Any, int], str] | None = None,
     ) -> Coroutine[object, None, BatchResult[Any]]:
@@ -631,6 +642,67 @@ class DurableContext:
         given = map_fingerprint(items)
         batch = Batch(self._call(call, name_for(name, body), token, key, given), MAP, jobs, rules, whole)
         return self._kernel.hand_out(call, batch.result())
+
+    @overload
+    def map_steps(
+        self,
+        items: Iterable[Item],
+        body: Callable[[StepContext, CancellationToken, Item], Awaitable[T]],
+        /,
+        **options: Unpack[_BulkOptions],
+    ) -> Coroutine[object, None, BatchResult[T]]: ...
+    @overload
+    def map_steps(
+        self,
+        items: Iterable[Item],
+        body: Callable[[StepContext, CancellationToken, Item], T],
+        /,
+        **options: Unpack[_BulkOptions],
+    ) -> Coroutine[object, None, BatchResult[T]]: ...
+    def map_steps(
+        self,
+        items: Iterable[Any],
+        body: Callable[..., Any],
+        /,
+        *,
+        name: str | None = None,
+        key: str | None = None,
+        token: CancellationToken | None = None,
+        result_type: Any = UNDECLARED,
+        serializer: Serializer | None = None,
+        max_concurrency: int | None = None,
+        rate: float | None = None,
+        retry: RetryPolicy | None = None,
+        timeout: Duration | None = None,
+        interrupt: bool | None = None,
+        completion: Completion | CompletionRule | None = None,
+        save_every: Duration = 1,
+        keep_results: bool = True,
+    ) -> Coroutine[object, None, BatchResult[Any]]:
+        """Runs `body(step, token, item)` for up to a million items, each with a step's retries, timeout and key.
+
+        Outcomes are stored together, each `save_every`, so the job costs few operations. A crash repeats only the items
+        that were not stored yet, and a cancel stores no failure. `rate` is the most attempts to start in a second.
+        The job goes on over as many invocations as it needs. With no `completion`, the first failure is raised.
+        """
+        from .operations.bulk.map_steps import MapSteps
+        from .operations.bulk.plan import make_plan
+
+        plan = make_plan(
+            items,
+            body,
+            max_concurrency=max_concurrency,
+            rate=rate,
+            retry=retry,
+            timeout=timeout,
+            interrupt=interrupt,
+            completion=completion,
+            save_every=save_every,
+            keep_results=keep_results,
+        )
+        codec = self._codec(body, result_type, serializer)
+        call = self._call("ctx.map_steps()", name_for(name, body), token, key, bulk_fingerprint(plan.items))
+        return self._kernel.hand_out("ctx.map_steps()", MapSteps(call, plan, codec).result())
 
     def saga(self) -> Saga:
         """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""

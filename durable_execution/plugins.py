@@ -104,7 +104,7 @@ class AttemptOutcome(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class AttemptInfo:
-    """One run of the body of a step, a submitter or a check. What follows `started_at` is set at its end."""
+    """One run of the body of a step, an item, a submitter or a check. What follows `started_at` is set at its end."""
 
     operation: OperationInfo
     attempt: int
@@ -118,6 +118,8 @@ class AttemptInfo:
     """The token's reason if it fired: a `TerminationReason` if the invocation's end was the cause."""
     cancellation_ignored: bool = False
     abandoned: bool = False
+    item: int | None = None
+    """The item's index, if the operation is a `map_steps`. It is set from the start."""
 
 
 @dataclass(frozen=True, kw_only=True)

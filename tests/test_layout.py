@@ -66,7 +66,20 @@ RUNTIME = PACKAGE / "runtime"
 OUTSIDE = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(RUNTIME)]
 RUNTIME_LAYERS = [
     *("stages", "loop", "machine", "termination", "diagnosis", "journal", "log", "failure_log", "order", "claims"),
-    *("core", "tree", "work", "observers", "kernel", "operation", "links", "shield", "host", "aio", "suspension"),
+    *(
+        "core",
+        "tree",
+        "work",
+        "observers",
+        "kernel",
+        "operation",
+        "crew",
+        "links",
+        "shield",
+        "host",
+        "aio",
+        "suspension",
+    ),
     *("invocation", "__init__"),
 ]
 

@@ -37,6 +37,7 @@ def operation_attributes(info: OperationInfo) -> Attributes:
 def attempt_attributes(info: AttemptInfo) -> Attributes:
     return _identity(info.operation) | _known(
         attempt=info.attempt,
+        item=info.item,
         status=info.outcome,
         cancel_reason=info.cancel_reason,
         cancellation_ignored=info.cancellation_ignored or None,

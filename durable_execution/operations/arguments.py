@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice, pairwise
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from ..batch import Completion
 from ..cancellation import CancellationToken, require_token
 from ..protocol.limits import EXECUTION_OPERATIONS
 from ..retry import Retry, RetryPolicy
@@ -137,16 +138,36 @@ def retry_policy(retry: RetryPolicy | None) -> RetryPolicy:
     return retry
 
 
-def listed(items: Iterable[T], call: str) -> list[T]:
+def check_completion(completion: object, total: int) -> None:
+    if isinstance(completion, Completion):
+        if (completion.min_successful or 0) > total:
+            raise ValueError(
+                f"min_successful is {completion.min_successful}, but the batch has {total} items, so it can "
+                "never be reached. Lower it, for example to min(wanted, len(items))."
+            )
+    elif callable(completion) and not isinstance(completion, type):
+        check_plain_function(completion, ("progress",), "completion=")
+    elif completion is not None:
+        raise TypeError(
+            f"completion= takes a Completion(...) or None, not {completion!r}. "
+            "For a rule of your own, pass a function (progress) -> bool."
+        )
+
+
+def listed(items: Iterable[T], call: str, *, most: int = EXECUTION_OPERATIONS) -> Sequence[T]:
     """A batch's items, in an order that every replay repeats."""
     if not isinstance(items, Iterable):
         raise TypeError(f"{call} needs a list or another iterable, not {type(items).__name__}.")
-    found = list(islice(items, EXECUTION_OPERATIONS + 1))
-    if len(found) > EXECUTION_OPERATIONS:
+    if type(items) is range and not items[most:]:
+        return cast(Sequence[T], items)
+    found = list(islice(items, most + 1))
+    if len(found) > most == EXECUTION_OPERATIONS:
         raise ValueError(
-            f"{call} got more than {EXECUTION_OPERATIONS:,} items, the most operations that an execution may have. "
-            "Handle the items in chunks, or share them among executions with ctx.invoke()."
+            f"{call} got more than {most:,} items, the most operations that an execution may have. "
+            "Use ctx.map_steps(), handle the items in chunks, or share them among executions with ctx.invoke()."
         )
+    if len(found) > most:
+        raise ValueError(f"{call} got more than {most:,} items. Share them among executions with ctx.invoke().")
     # The order of a set differs from one process to the next.
     if isinstance(items, set | frozenset) and not _sort_fully(found):
         raise TypeError(f"{call} got a set that cannot be sorted into a fixed order. Pass a list.")

@@ -6,9 +6,19 @@ import asyncio
 import json
 from collections.abc import Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
-from ..batch import BatchItem, BatchItemStatus, BatchResult, Completion, CompletionReason, decide, require_count
+from ..batch import (
+    BatchItem,
+    BatchItemStatus,
+    BatchResult,
+    Completion,
+    CompletionReason,
+    CompletionRule,
+    Tally,
+    require_count,
+)
 from ..cancellation import CancellationToken
 from ..errors import OperationCanceledError
 from ..protocol.kinds import MAP, MAP_ITERATION, PARALLEL, PARALLEL_BRANCH
@@ -16,10 +26,10 @@ from ..protocol.records import ErrorObject
 from ..runtime import Call
 from ..serialization import Codec
 from ..serialization.offloading import OffloadingCodec
+from .arguments import check_completion
 from .child import ChildContext, ContextBody
 from .outcomes import RawText, read_result, rebuilt_error, recorded_as_one
 
-_FAIL_FAST = Completion(tolerated_failures=0)
 _SUBTYPES = {MAP: MAP_ITERATION, PARALLEL: PARALLEL_BRANCH}
 
 Outcome = tuple[BatchItemStatus, str | ErrorObject | None]
@@ -35,18 +45,12 @@ class Job(NamedTuple):
 
 class Rules(NamedTuple):
     max_concurrency: int | None
-    completion: Completion | None
+    completion: Completion | CompletionRule | None
     flat: bool
 
     def check(self, total: int) -> Rules:
         require_count(self.max_concurrency, "max_concurrency", 1)
-        if self.completion is not None and not isinstance(self.completion, Completion):
-            raise TypeError(f"completion= takes a Completion(...) or None, not {self.completion!r}.")
-        if self.completion is not None and (self.completion.min_successful or 0) > total:
-            raise ValueError(
-                f"min_successful is {self.completion.min_successful}, but the batch has {total} items, so it can "
-                "never be reached. Lower it, for example to min(wanted, len(items))."
-            )
+        check_completion(self.completion, total)
         return self
 
 
@@ -64,7 +68,9 @@ class Batch:
         self._outcomes: list[Outcome] = []
         """One for each branch started so far. A running one counts as cancelled, in case the batch ends now."""
         self._running: dict[int, ChildContext] = {}
-        self._succeeded = self._failed = 0
+        self._tally = Tally(rules.completion, len(jobs))
+        self._fault: Exception | None = None
+        """What the user's `completion=` raised."""
         self._reason: CompletionReason | None = None
         self._unreported: list[Exception] = []
         """Failures that the caller would never hear of if the whole batch were cancelled."""
@@ -95,6 +101,8 @@ class Batch:
         if token.is_cancelled:
             hidden = recorded_as_one(self._kernel, self._unreported, "Branches failed while being cancelled")
             raise OperationCanceledError(token.reason) from hidden
+        if self._fault is not None:
+            raise self._fault
         reason = self._reason or CompletionReason.ALL_COMPLETED
         if self._custom:
             return self._checked(self._read(reason, self._outcomes))
@@ -129,7 +137,7 @@ class Batch:
             branch.begin()
 
     def _ended(self) -> bool:
-        return self._reason is not None or self._token.is_cancelled
+        return self._reason is not None or self._fault is not None or self._token.is_cancelled
 
     def _on_settled(self, index: int, _: object) -> None:
         branch = self._running.pop(index)
@@ -146,25 +154,30 @@ class Batch:
 
     def _count(self, index: int, branch: ChildContext) -> None:
         if (error := branch.stored_error()) is not None:
-            self._failed += 1
             self._outcomes[index] = BatchItemStatus.FAILED, error
             if self._rules.completion is None:
                 self._unreported.append(rebuilt_error(branch, error))
         else:
-            self._succeeded += 1
             self._outcomes[index] = BatchItemStatus.SUCCEEDED, branch.stored_payload()
-        self._reason = decide(self._rules.completion or _FAIL_FAST, self._succeeded, self._failed, len(self._jobs))
+        try:
+            self._reason = self._tally.count(
+                self._outcomes[index][0], partial(self._item, index, self._outcomes[index])
+            )
+        except Exception as fault:
+            self._fault = fault
+            self._stop.fire(f"the batch failed with {type(fault).__name__}")
         if self._reason is not None:
             self._stop.fire(f"the batch ended: {self._reason}")
 
+    def _item(self, index: int, outcome: Outcome) -> BatchItem[Any]:
+        job, (status, stored) = self._jobs[index], outcome
+        result = read_result(self._context, job.codec, stored) if isinstance(stored, str) else None
+        error = rebuilt_error(self._context, stored) if isinstance(stored, dict) else None
+        return BatchItem(index, job.name, status, result, error)
+
     def _read(self, reason: CompletionReason, outcomes: Sequence[Outcome]) -> BatchResult[Any]:
-        items: list[BatchItem[Any]] = []
-        for index, job in enumerate(self._jobs):
-            status, stored = outcomes[index] if index < len(outcomes) else (BatchItemStatus.SKIPPED, None)
-            result = read_result(self._context, job.codec, stored) if isinstance(stored, str) else None
-            error = rebuilt_error(self._context, stored) if isinstance(stored, dict) else None
-            items.append(BatchItem(index, job.name, status, result, error))
-        return BatchResult(tuple(items), reason)
+        skipped = [(BatchItemStatus.SKIPPED, None)] * (len(self._jobs) - len(outcomes))
+        return BatchResult(tuple(starmap(self._item, enumerate([*outcomes, *skipped]))), reason)
 
     def _checked(self, result: BatchResult[Any]) -> BatchResult[Any]:
         if self._rules.completion is None:

@@ -40,15 +40,16 @@ class StoredOperation(Operation):
     def forget_result(self) -> None:
         self.payload, self._value = None, _UNSET
 
-    def _store(self) -> PayloadStore | None:
+    @property
+    def store(self) -> PayloadStore | None:
         return self.codec.store if isinstance(self.codec, OffloadingCodec) else None
 
     def will_offload(self, payload: str) -> bool:
-        return (store := self._store()) is not None and store._should_store(payload)
+        return (store := self.store) is not None and store._should_store(payload)
 
     def offload(self, payload: str, write: Callable[[str], None], fail: Callable[[Exception], None]) -> None:
         """Calls `write` with what history is to hold, now or after an upload."""
-        if (store := self._store()) is None or not store._should_store(payload):
+        if (store := self.store) is None or not store._should_store(payload):
             write(payload)
             return
 
@@ -67,7 +68,7 @@ class StoredOperation(Operation):
 
     def fetch(self, payload: str, then: Callable[[str], None]) -> None:
         """Calls `then` with the whole text, now or after a download. Nothing is delivered or started meanwhile."""
-        if (store := self._store()) is None or not store._is_reference(payload):
+        if (store := self.store) is None or not store._is_reference(payload):
             then(payload)
             return
         kernel, release = self.kernel, self.kernel.hold()

@@ -48,6 +48,12 @@ def map_fingerprint(items: Iterable[Any]) -> Fingerprint:
     return short_digest(";".join(map(spell, items))), ""
 
 
+def bulk_fingerprint(items: Sequence[Any]) -> Fingerprint:
+    """In pieces, as the text of a million items would not fit in memory."""
+    pieces = (map_fingerprint(items[start : start + 1000])[0] for start in range(0, len(items), 1000))
+    return short_digest(";".join(pieces)), ""
+
+
 def parallel_fingerprint(branches: Iterable[tuple[str, Any, Sequence[Any]]]) -> Fingerprint:
     """From each branch's name, body and arguments.
 
@@ -74,7 +80,7 @@ def _unwrapped(body: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
 def _digest(values: Iterable[Any]) -> str:
     text = ""
     for value in values:
-        if (spelled := hex(value) if type(value) is int else spell(value)) != _UNKNOWN:
+        if (spelled := spell(value)) != _UNKNOWN:
             text = f"{text},{spelled}" if text else spelled
     return text and short_digest(text)
 
@@ -83,6 +89,8 @@ def spell(value: Any) -> str:
     """Text that is the same for equal values in any process. What has no such form is spelled "?"."""
     if type(value) is str and len(value) <= _SHORT:
         return ascii(value)
+    if type(value) is int:
+        return hex(value)
     try:
         return _Speller().spell(value)
     except Exception:  # a body's thread may be changing the value, or it is a class's own code that raises

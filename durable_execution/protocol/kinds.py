@@ -10,6 +10,9 @@ WAIT_FOR_CALLBACK: Final = "WaitForCallback"
 WAIT_FOR_CONDITION: Final = "WaitForCondition"
 MAP: Final = "Map"
 MAP_ITERATION: Final = "MapIteration"
+MAP_STEPS: Final = "MapSteps"
+PAGE: Final = "Page"
+REST: Final = "Rest"
 PARALLEL: Final = "Parallel"
 PARALLEL_BRANCH: Final = "ParallelBranch"
 TIMER: Final = "Timer"
@@ -36,7 +39,7 @@ START: Final = "StartExecution"
 SEND: Final = "SendMessage"
 END_CHILD: Final = "EndInvoke"
 BOOKKEEPING: Final = (
-    *(ORDER, ARGUMENTS, READING, RESUME, HOLD, PATCH, PUBLISH, TALLY),
+    *(ORDER, ARGUMENTS, READING, RESUME, HOLD, PATCH, PUBLISH, TALLY, PAGE, REST),
     *(REPLY, REFUSAL, INBOX_LEFT, INBOX_CLOSED, UNREAD),
 )
 """The records that the SDK keeps for itself, and that no operation claims."""
@@ -65,6 +68,9 @@ LABELS: Final = {
     WAIT_FOR_CONDITION: Label("wait_for_condition", "wait for condition"),
     MAP: Label("map", "map"),
     MAP_ITERATION: Label("map item", "item"),
+    MAP_STEPS: Label("map_steps", "map steps"),
+    PAGE: Label(PAGE, "page", "saved"),
+    REST: Label(REST, "rest"),
     PARALLEL: Label("parallel", "parallel"),
     PARALLEL_BRANCH: Label("branch", "branch"),
     CANCEL_REQUEST: Label("cancel request", "cancel request"),

@@ -24,6 +24,8 @@ NAME_CHARACTERS = 256
 DELAY_SECONDS = durations.DELAY_SECONDS
 CALLBACK_TIMEOUT_SECONDS = 99_999_999
 
+BULK_ITEMS = 1_000_000
+"""The most items of one `map_steps`. It is not the service's limit: their outcomes must fit in memory."""
 EXECUTION_OPERATIONS = 30_000
 EXECUTION_BYTES = 100 * MB
 

@@ -5,6 +5,7 @@ An operation is a subclass of `Operation`, or a function that composes others. d
 
 from .aio.loop import current_kernel
 from .claims import is_new_work
+from .crew import Allowance, Crew, Item, Rest
 from .failure_log import is_failure_line, log_failed_attempt
 from .host import HOST_ATTRIBUTE, Host
 from .invocation import Invocation
@@ -28,6 +29,7 @@ __all__ = [  # noqa: RUF022
     "Invocation", "ExecutionState", "Options",  # for the decorator
     "Kernel", "Call", "Operation", "Caller", "Progress", "SERVICE", "Reply", "failure",  # to record and await
     "Body", "Ending", "Raised", "Returned", "Stopped", "as_failure", "log_failed_attempt",  # to run a body
+    "Crew", "Item", "Rest", "Allowance",  # to run many
     "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
     "usage",  # to count what history holds
     "current_kernel", "current_log_fields", "is_failure_line",  # for integrations

@@ -17,7 +17,7 @@ from .order.deliverable import Deliverable
 
 _OFTEN_UNRECORDED = (TIMER, CANCEL, CANCEL_REQUEST, kinds.MAP_ITERATION, kinds.PARALLEL_BRANCH)
 _NEVER_MADE = (*BOOKKEEPING, CANCEL_REQUEST)
-_BATCHES = {kinds.MAP: "items", kinds.PARALLEL: "branches"}
+_BATCHES = {kinds.MAP: "items", kinds.MAP_STEPS: "items", kinds.PARALLEL: "branches"}
 _SAME_CALLS = "Workflow code must make the same calls, in the same tasks, on every replay."
 _FIX = (
     "Move anything that can vary into a step, sort any set that the calls follow, and let running executions finish "

@@ -14,7 +14,9 @@ from .order.scheduler import Scheduler
 class Core:
     """One for each invocation, made when history is loaded. It does nothing itself."""
 
-    def __init__(self, checkpointer: Checkpointer, log: Log, *, has_grace: bool) -> None:
+    def __init__(self, checkpointer: Checkpointer, log: Log, began: float, *, has_grace: bool) -> None:
+        self.began = began
+        """When the invocation began, on the monotonic clock."""
         self.checkpointer, self.log = checkpointer, log
         self.machine, self.loop = checkpointer.machine, checkpointer.loop
         self.termination, self.state = checkpointer.termination, checkpointer.state

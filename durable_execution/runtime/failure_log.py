@@ -11,7 +11,7 @@ from .termination import TerminationManager
 
 
 def log_failed_attempt(
-    log: Log, operation: Entry, attempt: int, error: ErrorObject, retry_seconds: int | None, *, undoes: bool
+    log: Log, operation: Entry, attempt: int, error: ErrorObject, retry_seconds: float | None, *, undoes: bool
 ) -> None:
     """It is a warning, as the workflow may yet deal with it. For an undo step that is given up, it is an error."""
     if not log.machine.observed:

@@ -38,6 +38,7 @@ class Invocation:
         """`package` is the handler's top-level package."""
         cpython.check()
         self._lambda_context, self._host, self._options, self._package = lambda_context, host, options, package
+        self._began = host.monotonic()
         self._loop = loop = WorkflowLoop(host.monotonic, host.selector, host.on_workflow)
         self._termination = termination = TerminationManager(loop)
         self._log = Log(host, state.arn, getattr(lambda_context, "aws_request_id", None))
@@ -93,7 +94,7 @@ class Invocation:
         """Makes the parts that need history. A lower part reaches a higher one only through a hook that is set here."""
         loop, checkpointer, options = self._loop, self._checkpointer, self._options
         checkpointer.state.on_loaded()
-        self._core = core = Core(checkpointer, self._log, has_grace=options.suspend_grace is not None)
+        self._core = core = Core(checkpointer, self._log, self._began, has_grace=options.suspend_grace is not None)
         kernel = Kernel(core, options, self._lambda_context)
         kernel.hooks, kernel.bodies, kernel.make_link = self._host, self._bodies, partial(Link, kernel)
         make_trigger.set(lambda linked: make_source_trigger(current_kernel(), linked))

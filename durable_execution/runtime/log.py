@@ -104,6 +104,7 @@ class Log:
             "operationId": operation and operation.id,
             "operationName": operation and operation.name,
             "parentId": operation and operation.context.owner and operation.context.owner.id,
+            "item": operation and operation.item,
             "attempt": attempt,
         }
         return {key: value for key, value in fields.items() if value is not None}

@@ -101,7 +101,8 @@ class Observers:
 
     def attempt_started(self, attempt: Attempt) -> None:
         operation = self._describe(attempt.operation, False)
-        info = AttemptInfo(operation=operation, attempt=operation.attempts + 1, started_at=self._now())
+        number, item = attempt.operation.attempt_number, attempt.operation.item
+        info = AttemptInfo(operation=operation, attempt=number, started_at=self._now(), item=item)
         self._attempts[attempt] = info
         self._tell("on_attempt_start", info)
 

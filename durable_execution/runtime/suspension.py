@@ -29,6 +29,9 @@ class Suspender:
             self._set_alarm(min(until, self._next_poll(now)), now)
         elif not core.claims.checked:  # the check was waiting for a socket, whose time has just run out
             loop.defer(loop.poke)
+        elif self._kernel.bodies.idle:
+            for before_suspending in list(self._kernel.bodies.idle.values()):
+                before_suspending()
         elif loop.timers.running:
             loop.timers.hand_over()
         elif core.checkpointer.flush_starts():

@@ -230,7 +230,7 @@ class _Run:
         name = wire_name(given_name(operation))
         # A check only looks, and a mock has no effect.
         harmless = operation.subtype == WAIT_FOR_CONDITION or name in self._runner._mocks.steps
-        runs = self._body_runs.setdefault((operation.kernel.arn, operation.id), [])
+        runs = self._body_runs.setdefault((operation.kernel.arn, operation.stem), [])
         delay = min(self._delay(), (body.timeout or self._jitter * 10) / 10)
 
         def begin(args: tuple[Any, ...]) -> Any:
@@ -260,7 +260,8 @@ class _Run:
 
 def _label(operation: Operation, body: Body) -> str:
     code = getattr(body.function, "__code__", None)
-    return f"{operation} ({code.co_filename}:{code.co_firstlineno})" if code else str(operation)
+    what = operation if operation.item is None else f"body of the {describe(operation.subtype, operation.name)}"
+    return f"{what} ({code.co_filename}:{code.co_firstlineno})" if code else str(what)
 
 
 async def _awaited(value: object) -> object:

@@ -244,4 +244,4 @@ class Checkpointer:
         return await self.machine.call(request, alone=self._is_alone())
 
     def _is_alone(self) -> bool:
-        return not self.loop.other_tasks and not self.loop.thread_jobs
+        return not self.loop.other_tasks and not self.loop.thread_jobs and not self._running_bodies

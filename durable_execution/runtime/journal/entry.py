@@ -22,6 +22,8 @@ class Entry:
     """What the service holds, as of its last reply."""
     label: str | None = None
     """What messages call it, if not by its kind and name."""
+    item: int | None = None
+    """Its index, if it is one item of an operation and shares that one's record."""
     needs_start = True
     ignored_cancellation = False
     _wire_name: str | None = None

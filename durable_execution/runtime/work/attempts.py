@@ -75,32 +75,43 @@ class Watcher(Protocol):
     def attempt_ended(self, attempt: Attempt, ending: Ending) -> None: ...
 
 
+class Worker(Protocol):
+    """An attempt, or a crew that starts them."""
+
+    protected: bool
+
+    def abandon(self) -> None: ...
+
+
 class Bodies:
-    """The attempts that are running."""
+    """The attempts that are running, and the crews that have more to start soon."""
 
     watcher: Watcher | None = None
 
     def __init__(self, grace: float) -> None:
         self.grace = grace
         """How many seconds a cancelled body gets to stop."""
-        self.running: dict[Attempt, None] = {}
+        self.running: dict[Worker, None] = {}
+        self.idle: dict[Worker, Callable[[], None]] = {}
+        """The crews whose work is far off, each with what must be called before the invocation suspends."""
         self.protected = 0
         self.thread_slots = asyncio.Semaphore(MAX_THREADS)
         self._none_left: asyncio.Future[None] | None = None
 
-    def add(self, attempt: Attempt) -> None:
-        self.running[attempt] = None
-        self.protected += attempt.body.protected
+    def add(self, worker: Worker) -> None:
+        self.running[worker] = None
+        self.protected += worker.protected
 
-    def remove(self, attempt: Attempt) -> None:
-        del self.running[attempt]
-        self.protected -= attempt.body.protected
+    def remove(self, worker: Worker) -> None:
+        del self.running[worker]
+        self.protected -= worker.protected
         if self._none_left is not None and not self.running:
             self._none_left.set_result(None)
+            self._none_left = None
 
     def abandon(self) -> None:
-        for attempt in list(self.running):
-            attempt.abandon()
+        for worker in list(self.running):
+            worker.abandon()
 
     async def stopped(self) -> None:
         """Call once their tokens have fired. It cannot hang, because each is abandoned when its grace ends."""
@@ -119,7 +130,7 @@ class Attempt:
     def __init__(
         self, core: Core, bodies: Bodies, operation: Deliverable, body: Body, token: CancellationToken
     ) -> None:
-        self.core, self.operation, self.body = core, operation, body
+        self.core, self.operation, self.body, self.protected = core, operation, body, body.protected
         self.stage = AttemptStage.QUEUED if body.blocking else AttemptStage.RUNNING
         self.token = CancellationToken()
         self.if_finished: list[Callable[[], None]] = []

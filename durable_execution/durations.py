@@ -4,6 +4,7 @@ import math
 from datetime import timedelta
 
 Duration = timedelta | float
+_NUMBERS = int, float
 
 DELAY_SECONDS = 31_622_400
 """The longest wait or retry delay that the service takes."""
@@ -11,10 +12,10 @@ DELAY_SECONDS = 31_622_400
 
 def to_seconds(duration: Duration, what: str, *, limit: float = math.inf) -> float:
     """Checks a duration. `what` names the argument in the error."""
-    if isinstance(duration, timedelta):
-        seconds = duration.total_seconds()
-    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+    if isinstance(duration, _NUMBERS) and type(duration) is not bool:
         seconds = duration
+    elif isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
     else:
         raise TypeError(f"{what} must be a timedelta or a number of seconds, not {type(duration).__name__}.")
     if not 0 <= seconds < math.inf:

@@ -1,11 +1,12 @@
 """The beginning and end of an invocation."""
 
+from collections.abc import Callable
 from itertools import takewhile
 
-from durable_execution.local import names, pages, pauses, wire
+from durable_execution.local import names, pages, pauses
 from durable_execution.local.engine import Engine
 from durable_execution.local.execution import Execution, Running
-from durable_execution.local.records import ErrorObject, Event, Invocation, error_object
+from durable_execution.local.records import ErrorObject, Event, Invocation, Json, Operation, error_object
 from durable_execution.local.refusals import conflict, invalid
 from durable_execution.local.replies import Reply, read_reply
 from durable_execution.protocol.transport import ServiceError
@@ -18,7 +19,9 @@ _NOTHING_PENDING = error_object(
 )
 
 
-def begin(engine: Engine, execution: Execution, page_size: int, now: int) -> Invocation:
+def begin(
+    engine: Engine, execution: Execution, page_size: int, now: int, render: Callable[[Operation], Json]
+) -> Invocation:
     if execution.status != "RUNNING":
         raise conflict(f"Cannot invoke an execution that is {execution.status}.")
     if execution.running is not None:
@@ -35,7 +38,7 @@ def begin(engine: Engine, execution: Execution, page_size: int, now: int) -> Inv
     event = {
         "DurableExecutionArn": execution.arn,
         "CheckpointToken": pager.token,
-        "InitialExecutionState": pager.page(listing, 0, page_size, wire.for_event),
+        "InitialExecutionState": pager.page(listing, 0, page_size, render),
         "UpdatedOperationIds": [operation.id for operation in listing if operation.id in execution.updated],
     }
     return Invocation(execution.arn, execution.function, request_id, event)

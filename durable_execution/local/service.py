@@ -40,6 +40,8 @@ class LocalService:
         max_failed_invocations: int | None = None,
     ) -> None:
         self.page_size = page_size
+        self._for_event: Callable[[Operation], Json] = wire.for_event
+        self._for_state: Callable[[Operation], Json] = wire.for_api
         self.first_page_size: int | None = None
         """How many operations an invocation's event holds. None means `page_size`."""
         self.max_failed_invocations = max_failed_invocations
@@ -112,10 +114,14 @@ class LocalService:
         """The executions that are due an invocation and have none running, longest waiting first."""
         return list(self._engine.runnable)
 
+    def share_operations(self) -> None:
+        """From now on, invocations are given the same objects for an unchanged operation, and must not change them."""
+        self._for_event, self._for_state = wire.remembering(wire.for_event), wire.remembering(wire.for_api)
+
     def begin_invocation(self, arn: str) -> Invocation:
         """Works on any RUNNING execution, due or not. An invocation that is still running is superseded."""
         page_size = self.page_size if self.first_page_size is None else self.first_page_size
-        return invocations.begin(self._engine, self._engine.find(arn), page_size, self._now())
+        return invocations.begin(self._engine, self._engine.find(arn), page_size, self._now(), self._for_event)
 
     def end_invocation(self, invocation: Invocation, *, reply: object = None, error: ErrorObject | None = None) -> None:
         """Reports what the handler returned or, as `error`, that it raised, crashed or timed out."""
@@ -175,7 +181,7 @@ class LocalService:
         if max_items is not None:
             count = min(count, pages.items_asked(max_items))
         listing, start = pager.find(marker) if marker else (pages.visible(execution.operations.values()), 0)
-        return pager.page(listing, start, count, wire.for_api)
+        return pager.page(listing, start, count, self._for_state)
 
     # Time
 

@@ -1,8 +1,9 @@
-"""Operations as wire JSON. Every call builds new objects."""
+"""Operations as wire JSON. Every call builds new objects, except through `remembering`."""
 
 from collections.abc import Callable
 
 from durable_execution.local.records import Json, Operation, copy_error
+from durable_execution.protocol.limits import EXECUTION_OPERATIONS
 from durable_execution.protocol.records import DETAILS
 
 
@@ -28,6 +29,20 @@ def for_inspection(operation: Operation) -> Json:
 
 def for_event(operation: Operation) -> Json:
     return _render(operation, int)
+
+
+def remembering(render: Callable[[Operation], Json]) -> Callable[[Operation], Json]:
+    """For a reader that changes nothing, and is given the same operations in invocation after invocation."""
+    known: dict[int, tuple[Operation, Json]] = {}
+
+    def recall(operation: Operation) -> Json:
+        if (entry := known.get(id(operation))) is None:
+            if len(known) > EXECUTION_OPERATIONS:
+                known.clear()
+            entry = known[id(operation)] = operation, render(operation)
+        return entry[1]
+
+    return recall
 
 
 def identity(operation: Operation) -> Json:

@@ -27,6 +27,7 @@ CONTINUED = "CONTINUED"
 class Invoke(Operation):
     type = "CHAINED_INVOKE"
     rank = SERVICE
+    needs_only_its_record = True
     suspends_for = TerminationReason.INVOKE_PENDING
     successors_fate = "It goes on as"
 

@@ -15,6 +15,7 @@ from ..protocol.records import PENDING, READY, STARTED, SUCCEEDED, ErrorObject
 from ..retry import RetryPolicy
 from ..runtime import Body, Call, Ending, Kernel, Operation, Raised, Returned, Scope, Stopped, log_failed_attempt
 from ..serialization import UNDECLARED, Codec, Serializer
+from ..serialization.offloading import OffloadingCodec
 from .arguments import check_body, check_common, is_async, name_for, result_codec, retry_policy
 from .outcomes import error_object, is_oversized, oversized_error, rebuilt_error, round_trip
 from .stored import StoredOperation
@@ -68,6 +69,7 @@ class Step(StoredOperation):
         """The body is given `leading` before its `StepContext`. `undoes` says that it is a saga's undo step."""
         super().__init__(call, self.kind)
         self.body, self.codec, self.leading = body, codec, leading
+        self.needs_only_its_record = type(codec) is not OffloadingCodec
         self._retry, self._at_most_once, self._undoes = retry, at_most_once, undoes
 
     async def result(self) -> Any:

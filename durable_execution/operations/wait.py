@@ -9,6 +9,7 @@ from ..runtime import SERVICE, Call, Operation
 class Wait(Operation):
     type = "WAIT"
     rank = SERVICE
+    needs_only_its_record = True
     suspends_for = TerminationReason.WAIT_SCHEDULED
 
     def __init__(self, call: Call, *, seconds: float = 0, until_ms: float | None = None) -> None:

@@ -26,15 +26,19 @@ UNORDERED: Final = slice(7)
 """In the second: what may change, in any order of the branches."""
 
 _MARK: Final = "-2-"
+_TURN_AT: Final = STEM + len(_MARK)
+_LONG: Final = blake2b(digest_size=16)
 _SHORT: Final = blake2b(digest_size=6)
 
 
 def digest(text: str) -> str:
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+    state = _LONG.copy()  # quicker than making one
+    state.update(text.encode("utf-8", "surrogatepass"))
+    return state.hexdigest()
 
 
 def short_digest(text: str) -> str:
-    state = _SHORT.copy()  # quicker than making one
+    state = _SHORT.copy()
     state.update(text.encode("utf-8", "surrogatepass"))
     return state.hexdigest()[:11]
 
@@ -47,8 +51,11 @@ def compose(id_format: int, stem: str, turn: int = 0, fingerprint: Fingerprint =
 
 def read(stored_id: str) -> tuple[int, Fingerprint]:
     """The turn and the fingerprint in an id of format 2."""
-    parts = (stored_id + "--").split("-")
-    return int(parts[2], 16), (parts[3], parts[4])
+    turn, _, digests = stored_id[_TURN_AT:].partition("-")
+    if not digests:
+        return int(turn, 16), NO_FINGERPRINT
+    arguments, _, subject = digests.partition("-")
+    return int(turn, 16), (arguments, subject)
 
 
 def format_of(records: Collection[Record]) -> int:

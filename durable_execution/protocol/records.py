@@ -68,9 +68,9 @@ class Record:
         self.subtype: str | None = wire.get("SubType")
         self.name: str | None = wire.get("Name")
         self.parent_id: str | None = wire.get("ParentId")
-        self.start_ms = to_ms(wire["StartTimestamp"], unit)
-        end = wire.get("EndTimestamp")
-        self.end_ms = self.start_ms if end is None else to_ms(end, unit)
+        start, end = wire["StartTimestamp"], wire.get("EndTimestamp")
+        self.start_ms: int = start * unit if type(start) is int else to_ms(start, unit)
+        self.end_ms: int = end * unit if type(end) is int else self.start_ms if end is None else to_ms(end, unit)
         self._details: dict[str, Any] = wire.get(DETAILS.get(self.type, "")) or _NO_DETAILS
         self._unit = unit
 

@@ -42,7 +42,9 @@ class Claims:
         self.made = 0
         """How many operations workflow code has made in this invocation."""
         self.blamed_id: str | None = None
-        self._turns: list[int] | None = None
+        self._turns = [0, 0]
+        """The highest so far, of operations and of timers."""
+        self._has_all_turns = False
         self._new: list[Deliverable] = []
         self._skipped: set[str] | None = None
         self._timer_packages: set[tuple[str | None, str]] = set()
@@ -65,6 +67,8 @@ class Claims:
         else:
             operation.id = record.id
             operation.turn, stored = ids.read(record.id)
+            if operation.turn > self._turns[is_timer := record.subtype == TIMER]:
+                self._turns[is_timer] = operation.turn
         return stored
 
     def compare(self, operation: Deliverable, asked: Fingerprint, stored: Fingerprint, args: Sequence[Any]) -> None:
@@ -101,9 +105,9 @@ class Claims:
 
         Timers are counted apart, since many are never written, and a library may set them in only some invocations.
         """
-        if self._turns is None:
-            self._turns = [0, 0]
-            for record in self._loaded:
+        if not self._has_all_turns:
+            self._has_all_turns = True
+            for record in self._unclaimed.values():
                 counter = record.subtype == TIMER
                 self._turns[counter] = max(self._turns[counter], ids.read(record.id)[0])
         self._turns[is_timer] = turn = min(self._turns[is_timer] + 1, ids.LAST_TURN)

@@ -26,7 +26,7 @@ _CALLS_AFTER_STOP = 100
 # Every operation passes through these, and a module's name is quicker to read than an enum's member.
 AWAITED, DOOMED, DELIVERED, CANCELLED = Caller.AWAITED, Caller.DOOMED, Caller.DELIVERED, Caller.CANCELLED
 IDLE, QUEUED, WORKING, RECORDED = Progress.IDLE, Progress.QUEUED, Progress.WORKING, Progress.RECORDED
-MADE, DERIVED, ENDED = Caller.MADE, Progress.DERIVED, ContextStage.ENDED
+MADE, DERIVED, OPEN, ENDED = Caller.MADE, Progress.DERIVED, ContextStage.OPEN, ContextStage.ENDED
 
 
 class Call:
@@ -69,6 +69,8 @@ class Operation(Deliverable):
     """Whether plugins are told of it."""
     heeds_token: ClassVar[bool] = True
     has_record: ClassVar[bool] = True
+    needs_only_its_record = False
+    """Whether there is nothing to its delivery but to give the caller the record."""
 
     context: Context
     inside: Context | None = None
@@ -126,6 +128,8 @@ class Operation(Deliverable):
 
     async def outcome(self) -> Record:
         """Requests the operation and returns its final record, or raises `OperationCanceledError`."""
+        if (record := self.record) is not None and record.status in OUTCOMES and self._replay_at_once(record):
+            return record
         self.request()
         self.context.engage()
         try:
@@ -139,6 +143,26 @@ class Operation(Deliverable):
         finally:
             self.context.disengage()
         return self.final_record()
+
+    def _replay_at_once(self, record: Record) -> bool:
+        """Most of a replay is outcomes that nothing can come before. Those need no waiter, listener or queue."""
+        core, context, scope = self.core, self.context, current_scope()
+        if (
+            not self.needs_only_its_record
+            or self._callers_token is not None
+            or self.kernel.observers is not None
+            or self.token.seen.fired
+            or core.unanchored_timers
+            or core.termination.phase is not RUNNING
+            or context.stage is not OPEN
+            or context.keys is not None
+            or scope is None
+            or scope.calls_since_stop is not None
+            or not core.scheduler.claim_next_turn(self, record.end_ms)
+        ):
+            return False
+        self.caller, self.progress = self.caller.to(AWAITED).to(DELIVERED), self.progress.to(RECORDED)
+        return True
 
     def settlement(self) -> asyncio.Future[None]:
         self._waiter = asyncio.Future(loop=self.core.loop)

@@ -82,6 +82,7 @@ class LocalRunner:
         self._world = World(
             skip_time=skip_time, execution_timeouts=execution_timeout is not None, dispatch=self._dispatch
         )
+        self._world.service.share_operations()
         self._world.service.function_exists = self._function_exists
         failures = _FAILURES if skip_time else _FAILURES_IN_REAL_TIME
         self._world.service.max_failed_invocations = (

@@ -189,7 +189,7 @@ class FunctionCall(Sandbox, GuardedHost):
         return self.platform.directory  # not the decorator's, which would reach the machine's AWS account
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> Json:
-        return _over_the_wire(self._world.service.get_state(execution_arn, checkpoint_token, marker, PAGE_ITEMS))
+        return self._world.service.get_state(execution_arn, checkpoint_token, marker, PAGE_ITEMS)
 
 
 class _SandboxPort:
@@ -222,7 +222,7 @@ class DurableCall(FunctionCall):
         self._context = LambdaContext(self, platform.function_timeout, name, invocation.request_id, tenant_id)
 
     def invoke(self) -> Any:
-        return _over_the_wire(self._handler(_over_the_wire(self._invocation.event), self._context))
+        return _over_the_wire(self._handler(self._invocation.event, self._context))
 
     def report(self, result: Any, error: ErrorObject | None) -> None:
         self._world.service.end_invocation(self._invocation, reply=result, error=error)

@@ -169,7 +169,7 @@ def test_the_first_database_holds_every_kind_of_record(tmp_path):
 
 
 def another_digest(monkeypatch):
-    monkeypatch.setattr(ids, "blake2b", hashlib.blake2s)
+    monkeypatch.setattr(ids, "_LONG", hashlib.blake2s(digest_size=16))
 
 
 def another_tag(monkeypatch):

@@ -92,24 +92,40 @@ class Scheduler:
             self._new_work.popleft()()
         return True
 
+    # Short cuts for replay. Each does now what `act` would do before anything else ran.
+
     def deliver_if_next(self, operation: Deliverable) -> None:
-        """A short cut for replay. If `act` would deliver the operation before anything else ran, this does so now."""
-        if self._holds.holders or self._unrecorded or self._after_cancellations or self.overdue.expiries:
-            return
-        if self._completed and self._completed[0][2] is operation and self._loop.would_go_idle():
+        if self._completed and self._completed[0][2] is operation and self._has_only_completions():
             self._deliver(operation, heapq.heappop(self._completed)[0])
+
+    def claim_next_turn(self, operation: Deliverable, end_ms: int) -> bool:
+        """For a recorded outcome that is not queued. If this returns True, it counts as delivered."""
+        order, completed = self.order, self._completed
+        key = order.key(operation, end_ms)
+        if (completed and completed[0][0] <= key) or order.is_postponed(operation) or not self._has_only_completions():
+            return False
+        self._begin_turn(operation, key)
+        return True
+
+    def _has_only_completions(self) -> bool:
+        if self._holds.holders or self._unrecorded or self._after_cancellations or self.overdue.expiries:
+            return False
+        return self._loop.would_go_idle()
 
     def could_tie(self, operation: Deliverable) -> bool:
         """Whether ending in the same millisecond as the last call might make the operation late."""
         return bool(self._completed) or self.order.could_tie(operation)
 
     def _deliver(self, operation: Deliverable, key: Key) -> None:
+        self._begin_turn(operation, key)
+        operation.take_turn()
+
+    def _begin_turn(self, operation: Deliverable, key: Key) -> None:
         self.order.note(operation, key)
         self.now_ms = key[0]
         self._loop.spins = 0
         if self.replaying and operation.is_news():
             self.replaying = False
-        operation.take_turn()
 
     def _place_postponed(self, operation: Deliverable, end_ms: int) -> None:
         if not operation.settled:

@@ -18,7 +18,7 @@ class GuardedHost(Host):
     """Sends the guard's warnings, and the runtime's own, to a collector."""
 
     _watched: Kernel | None = None
-    _needs_profiling = False
+    _needs_profiling = _has_record = False
 
     def __init__(self, transport: Transport, handler: object, collector: Collector) -> None:
         super().__init__(transport)
@@ -51,7 +51,11 @@ class GuardedHost(Host):
         return any(id(arg) in self._collector.spies for arg in args)
 
     def on_awaitable(self, awaitable: Coroutine[Any, Any, Any], call: str) -> None:
-        self._unawaited.add(awaitable, call)
+        self._unawaited.add(awaitable, call, was_awaited_before=self._has_record)
+        self._has_record = False
+
+    def on_operation(self, operation: Operation) -> None:
+        self._has_record = operation.record is not None
 
     def on_termination(self) -> None:
         if self._watched is not None:

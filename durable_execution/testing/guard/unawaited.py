@@ -34,11 +34,15 @@ class Unawaited:
         self._new: list[_Awaitable] = []
         self._kept: list[_Awaitable] = []
         """Those that workflow code held, unstarted, when it last became idle."""
+        self._replayed: list[Any] = []
         self._ended = False
 
-    def add(self, coroutine: Coroutine[Any, Any, Any], call: str) -> None:
-        place = blame.innermost_place(frame_at(_SDK_FRAMES))
-        self._new.append(_Awaitable(coroutine, call, place or NOWHERE))
+    def add(self, coroutine: Coroutine[Any, Any, Any], call: str, *, was_awaited_before: bool) -> None:
+        """Finding the line is slow, and it is not worth it for each operation of each replay."""
+        if was_awaited_before:
+            self._replayed.append(coroutine)
+        else:
+            self._new.append(_Awaitable(coroutine, call, blame.innermost_place(frame_at(_SDK_FRAMES)) or NOWHERE))
 
     def check_new(self) -> None:
         """Call when workflow code is idle, so that a strict run fails before its next step starts."""
@@ -64,7 +68,10 @@ class Unawaited:
         for each in (*self._kept, *self._new):
             if each.is_unstarted():
                 each.coroutine.close()
-        self._kept, self._new = [], []
+        for coroutine in self._replayed:
+            if not coroutine.cr_suspended:
+                coroutine.close()
+        self._kept, self._new, self._replayed = [], [], []
 
     def _report(self, each: _Awaitable) -> None:
         message = (

@@ -12,7 +12,7 @@ def commit(
     engine: Engine, execution: Execution, updates: list[Update], function_exists: Callable[[str], bool], now: int
 ) -> None:
     """Stores all of `updates` or, raising, none. May close or pause the execution."""
-    events = batches.plan(updates, execution.operations, execution.arn, now)
+    events = batches.plan(updates, execution.operations, execution.open_contexts, execution.arn, now)
     unresolved = [
         update.id
         for update in updates

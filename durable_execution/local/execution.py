@@ -79,6 +79,8 @@ class Execution:
     unsaved: dict[str, None] = field(default_factory=dict)
     """Changed by anyone since a store last emptied this."""
 
+    open_contexts: dict[str, int] = field(default_factory=dict)
+    """To save a search: contexts known to be open, as are all around them, and how many such each holds."""
     pending: int = 0
     """How many operations await the service."""
     operations_used: int = 0
@@ -125,6 +127,22 @@ class Execution:
         self.pending += operation.awaits_service
         self.operations[operation.id] = operation
         self.unsaved[operation.id] = None
+        if operation.type == "CONTEXT":
+            self._note_context(operation)
+
+    def _note_context(self, context: Operation) -> None:
+        known, parent_id = self.open_contexts, context.parent_id
+        if context.status == "STARTED" and context.id not in known and (parent_id is None or parent_id in known):
+            known[context.id], change = 0, 1
+        elif context.status != "STARTED" and known.get(context.id) == 0:
+            del known[context.id]
+            change = -1
+        else:
+            if context.status != "STARTED" and context.id in known:  # it has finished over open ones
+                known.clear()
+            return
+        if parent_id is not None:
+            known[parent_id] += change
 
     def next_token(self) -> Pages:
         self.tokens_issued += 1

@@ -75,12 +75,12 @@ class CancelNote(Operation):
         self._fires = link
         self._variables = copy_context()
         if self.record is not None:
-            link.token.note = self
+            link.token.expect_to_fire(self)
 
     def ask(self, reason: str | None) -> None:
         """Signals bodies at once, and has the cancel recorded. Any thread may call it."""
         canceller, loop = BODY.get(), self.core.loop
-        self._fires.token.note = self
+        self._fires.token.expect_to_fire(self)
         if running_loop() is not loop:
             loop.defer(lambda: self._store_unless_ending(reason, canceller))
         elif current_scope() is not None:

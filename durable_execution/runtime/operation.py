@@ -382,7 +382,8 @@ class Operation(Deliverable):
         """Runs workflow code in a new context, `inside`, whose operations inherit this one's token."""
         owner = self if self.has_record else self.context.owner
         self.inside = Context(self.core, self.stem, owner, self.context)
-        self.inside.sealed = self.record is not None and self.record.replay_children
+        if self.record is not None and self.record.replay_children:
+            self.inside.seal()
         self.core.scheduler.when_live(self.announce)
         Scope(self.inside, self.stem, self.token, self.position).start_body(body, then)
 
@@ -391,7 +392,7 @@ class Operation(Deliverable):
         assert self.inside is not None
         self.announce()
         self.core.stale_waits.cancel_under(self.inside)
-        self.inside.sealed = True
+        self.inside.seal()
 
     def refuse_other_items(self) -> Exception:
         return self.core.claims.other_items(self)

@@ -65,7 +65,7 @@ class Entry:
 class Folder:
     """A context, as far as history is concerned: the place that records are filed under."""
 
-    __slots__ = ("checkpointer", "owner", "parent", "sealed")
+    __slots__ = ("_is_closed", "_open_children", "checkpointer", "deliveries", "owner", "parent", "sealed")
 
     def __init__(self, checkpointer: Checkpointer, owner: Entry | None, parent: Folder | None) -> None:
         self.checkpointer = checkpointer
@@ -74,6 +74,23 @@ class Folder:
         self.parent = parent
         self.sealed = False
         """Whether the context is closed in history, so that the service takes nothing more under it."""
+        self.deliveries = 0
+        """At least so many outcomes have been delivered inside it, at any depth."""
+        self._is_closed: bool = parent is not None and parent._is_closed
+        self._open_children: dict[Folder, None] | None = None
+        if parent is not None and not self._is_closed:
+            if parent._open_children is None:
+                parent._open_children = {}
+            parent._open_children[self] = None
+
+    def seal(self) -> None:
+        """Tells the contexts inside, so that none has to ask all those around it."""
+        self.sealed, closing = True, [self]
+        if self.parent is not None and self.parent._open_children is not None:
+            self.parent._open_children.pop(self, None)
+        for folder in closing:
+            closing += folder._open_children or ()
+            folder._is_closed, folder._open_children = True, None
 
     def lineage(self) -> Iterator[Folder]:
         folder: Folder | None = self
@@ -88,10 +105,7 @@ class Folder:
         return folder is not None
 
     def is_writable(self) -> bool:
-        folder = self
-        while folder.parent is not None and not folder.sealed:
-            folder = folder.parent
-        return not folder.sealed
+        return not self._is_closed
 
     def note(self, note_id: str, subtype: str, payload: str | None) -> list[dict[str, Any]]:
         """The updates for a *note*: a small step of the SDK's own, which says for instance that a timer fired.
@@ -101,7 +115,7 @@ class Folder:
         identity = {"Id": note_id, "Type": "STEP", "SubType": subtype}
         # If this context or one around it is sealed, the note goes under the context around the outermost such.
         folder = self
-        for each in self.lineage():
+        for each in self.lineage() if self._is_closed else ():
             if each.sealed and each.parent is not None:
                 folder = each.parent
         if (parent := folder.owner) is not None:

@@ -44,6 +44,8 @@ class QueueLoop(cpython.Loop):
     workflow_thread: int | None = None
     """The loop's thread while it runs workflow code, and else None."""
     collecting = closed = debugging = False
+    has_cancel_notes = False
+    """Whether a record has fired any of the workflow's tokens, or is about to."""
     _before_collection: int | None = None
 
     def __init__(

@@ -43,10 +43,12 @@ class DeliveryOrder:
         if key[0] > self._newest_ms:
             self._newest_ms = key[0]
         self.delivered.append((self._newest_ms, key, operation.context))
+        operation.context.deliveries += 1 if operation.inside is None else 1 + operation.inside.deliveries
 
     def is_late(self, operation: Deliverable, key: Key) -> bool:
         """Whether a replay would deliver this before something that workflow code has seen without it."""
-        if operation.requested_at == len(self.delivered):  # as for each step of a sequence
+        own = 0 if operation.inside is None else operation.inside.deliveries
+        if operation.requested_at + own == len(self.delivered):  # as in a sequence, however deeply it is nested
             return False
         for index in range(len(self.delivered) - 1, operation.requested_at - 1, -1):
             newest_ms, other, context = self.delivered[index]

@@ -43,8 +43,13 @@ class WorkflowToken(CancellationToken):
         """Whether the other token belongs to the same invocation. Any other is outside history."""
         return isinstance(token, WorkflowToken) and token.loop is self.loop
 
+    def expect_to_fire(self, note: Deliverable) -> None:
+        self.note, self.loop.has_cancel_notes = note, True
+
     def is_about_to_fire(self) -> bool:
         """Whether a record that will fire it is in history or on its way, though workflow code is yet to see it."""
+        if not self.loop.has_cancel_notes:
+            return False
         visited, tokens = {self}, [self]
         for token in tokens:  # each is visited once, as a token that is handed down is linked twice at every level
             if token.note is not None and not token.note.settled:

@@ -9,6 +9,7 @@ from .common import FAILED, Subparsers, tell
 from .history_file import HistoryFile
 from .inputs import add_input_options, parse_option, read_input, size_text
 from .loading import HANDLER_HELP, claim_stdout, load_function, load_workflow
+from .memory import add_memory_option
 from .outbox import Outbox, add_message_option, duration, message_fields
 from .outcome import mute_failure_lines, report_outcome
 
@@ -38,6 +39,7 @@ def add_parser(subparsers: Subparsers) -> None:
         help="give up once it has continued as new more often with no message between "
         f"(default: {_HAND_OVERS}, or {_HAND_OVERS_IN_A_SET_TIME} with --for)",
     )
+    add_memory_option(parser)
     add_message_option(parser)
     add_answer_options(parser)
     group = parser.add_argument_group("invokes", "NAME is the function that ctx.invoke() or ctx.start() calls.")
@@ -57,6 +59,7 @@ def _count(text: str) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     from ..testing.attended import AttendedRunner
+    from ..testing.cost import cost_fields, cost_of
     from .drawing.times import offset
     from .embedded import run_to_end
 
@@ -83,6 +86,9 @@ def _run(args: argparse.Namespace) -> int:
             if file is not None and not file.existed and (events := runner.history):
                 file.save(events)
             raise
+        cost = cost_of(runner.history, is_virtual=True).priced(memory_mb=args.memory)
+        for line in () if args.quiet else str(cost).split("\n"):
+            tell(line)
         for name in answers.unused:
             tell(f"No callback took the answer for {name!r}.")
         for name in (name for name, mock in mocks.items() if not mock.calls):
@@ -92,7 +98,9 @@ def _run(args: argparse.Namespace) -> int:
             last = f" It last published {state}" if state else ""
             tell(f"The workflow is still running after {offset(args.seconds)}, where --for stops.{last}")
         try:
-            exit_code = report_outcome(outcome, out, as_json=args.json, **message_fields(runner))
+            exit_code = report_outcome(
+                outcome, out, as_json=args.json, **message_fields(runner), cost=cost_fields(cost)
+            )
             # The workflow may have caught the failure of an invoked one.
             return FAILED if args.strict and runner.warned else exit_code
         finally:  # the steps have run, so a failure of one output must not cost the other

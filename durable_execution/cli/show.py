@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from .common import OK, CliError, Subparsers, add_connection_options, add_follow_option, load_history, print_json, tell
+from .memory import add_memory_option
 
 _WIDTH_OFF_A_TERMINAL = 100
 
@@ -31,6 +32,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("source", metavar="ARN|FILE", help="an execution's ARN, or a saved history")
     parser.add_argument("--html", metavar="FILE", help="write the drawing as one self-contained page instead")
     parser.add_argument("--json", action="store_true", help="print the history itself, as `show` and `replay` read it")
+    add_memory_option(parser)
     add_follow_option(parser)
     add_connection_options(parser)
     parser.set_defaults(func=_show)
@@ -38,23 +40,26 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def _show(args: argparse.Namespace) -> int:
     from ..client.history import HistoryError, split_chain
+    from ..testing.cost import cost_fields, cost_of
     from .drawing.model import drawing_of
 
     events = load_history(args.source, args)
+    cost = cost_of(events).priced(memory_mb=args.memory)
     try:
         if args.html is not None:
             from .drawing.page import page
 
-            _write(args.html, page(drawing_of(events), events), args.source)
+            _write(args.html, page(drawing_of(events), events, cost), args.source)
         if args.json:
-            print_json({"Events": events})
+            print_json({"Events": events, "Cost": cost_fields(cost)})
             if (count := len(split_chain(events))) > 1:
                 tell(f"The history is that of {count:,} executions, each of which continued as the next.")
         elif args.html is None:
             from .drawing.terminal import draw
 
             width = shutil.get_terminal_size((_WIDTH_OFF_A_TERMINAL, 0)).columns
-            lines = draw(drawing_of(events), width=width, colour=_in_colour(), encoding=sys.stdout.encoding or "utf-8")
+            encoding = sys.stdout.encoding or "utf-8"
+            lines = draw(drawing_of(events), cost, width=width, colour=_in_colour(), encoding=encoding)
             sys.stdout.writelines(f"{line}\n" for line in lines)
     except HistoryError as error:
         raise CliError(f"{args.source}: {error}") from None

@@ -2,6 +2,7 @@
 
 from .cloud import CloudRunner
 from .cloud_execution import CloudCallback, CloudExecution
+from .cost import Cost
 from .execution import Execution, OpenCallback
 from .exploring import ExplorationReport, Finding, explore
 from .faults import Fault
@@ -14,6 +15,7 @@ __all__ = [
     "CloudCallback",
     "CloudExecution",
     "CloudRunner",
+    "Cost",
     "Divergence",
     "Execution",
     "ExplorationReport",

@@ -116,6 +116,8 @@ class AttendedRunner(LocalRunner):
         """Unlike `close`, does not wait for a step that is still running."""
         with self._world.lock:
             self._world.closed = True
+            if self._execution is not None:
+                self.progress.finish()
 
     async def next_question(self) -> Question | Invitation | None:
         """Runs until there is something to ask that has not been asked. None at the end, or when the time is up."""

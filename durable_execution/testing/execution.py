@@ -37,6 +37,8 @@ _SETTLE_SECONDS = 0.05
 class Execution(InspectedExecution):
     """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
 
+    _has_virtual_clock = True
+
     def __init__(
         self, world: World, arn: str, result_codec: Codec, port: Port, is_cancellable: Callable[[str], bool]
     ) -> None:

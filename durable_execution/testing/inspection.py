@@ -14,6 +14,7 @@ from ..protocol.continuations import unescape
 from ..protocol.kinds import CALLBACK, WAIT_FOR_CALLBACK
 from ..protocol.records import moment, to_ms, wire_name
 from ..serialization import UNDECLARED, Codec, external_codec
+from .cost import Cost, cost_of
 from .timeline import timeline
 
 watchers: list[Callable[[InspectedExecution], None]] = []
@@ -22,6 +23,8 @@ watchers: list[Callable[[InspectedExecution], None]] = []
 
 class InspectedExecution:
     """It stands for a whole chain of successors. A subclass supplies `chain`, `history`, `_describe` and `_now`."""
+
+    _has_virtual_clock = False
 
     def __init__(self, arn: str, result_codec: Codec) -> None:
         self.arn = arn
@@ -87,6 +90,11 @@ class InspectedExecution:
     def elapsed(self) -> timedelta:
         """The time on the service's clock from the execution's start to its end, or to now."""
         return moment(to_ms(self._describe().get("EndTimestamp") or self._now())) - moment(to_ms(self._started_at()))
+
+    @property
+    def cost(self) -> Cost:
+        """An estimate of the bill so far, from history."""
+        return cost_of(self.history, is_virtual=self._has_virtual_clock)
 
     @property
     def timeline(self) -> str:

@@ -1,7 +1,7 @@
 """Follows a local chain's events as they happen: tells them, and keeps what a sender needs to know."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..chains.view import View
 from ..local.history import event_numbered
@@ -23,7 +23,7 @@ class Progress:
         self.refusals: dict[str, str] = {}
         self._world, self._say, self._quiet = world, say, quiet
         self._narrator = Narrator(whole_answers=True)
-        self._origin = world.service.execution(arn).root.started_at / 1000
+        self._at = self._origin = world.service.execution(arn).root.started_at / 1000
 
     def catch_up(self) -> None:
         while True:
@@ -42,6 +42,14 @@ class Progress:
         lines = list(self._narrator.tell(event))
         if event["EventType"] == "ExecutionFailed" and failures == self._world.service.max_failed_invocations:
             lines.insert(0, f"-- gave up after {failures} failed invocations; Lambda goes on until the timeout")
+        self._at = event["EventTimestamp"]
+        self._say_all(lines)
+
+    def finish(self) -> None:
+        """For a run that stops before its execution has ended."""
+        self._say_all(self._narrator.catch_up())
+
+    def _say_all(self, lines: Iterable[str]) -> None:
         for text in lines:
             with contextlib.suppress(OSError):  # a closed stderr must not fail a checkpoint
-                self._say(f"{clock_time(event['EventTimestamp'] - self._origin):>{_CLOCK_WIDTH}}  {text}")
+                self._say(f"{clock_time(self._at - self._origin):>{_CLOCK_WIDTH}}  {text}")

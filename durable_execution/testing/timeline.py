@@ -12,6 +12,8 @@ from ..protocol.messages import id_digest
 from ..protocol.qualifiers import execution_name_of
 from ..serialization.faults import clip
 from ..terminal import safe_text
+from .bulk_jobs import Job, Jobs
+from .bulk_story import BulkStory
 from .wording import HOLD_REASONS, envelope_in, is_seal, letter_in, note_in
 
 Json = Mapping[str, Any]
@@ -19,7 +21,7 @@ Json = Mapping[str, Any]
 _TEXT_CHARACTERS = 80
 _TOLD_APART = (
     *(kinds.WAIT_FOR_CALLBACK, kinds.WAIT_FOR_CONDITION, kinds.TIMER, kinds.CANCEL, *kinds.BOOKKEEPING),
-    *(kinds.HISTORY_FULL, kinds.SEAL, kinds.HAND_OVER, kinds.START, kinds.SEND, kinds.END_CHILD),
+    *(kinds.HISTORY_FULL, kinds.SEAL, kinds.HAND_OVER, kinds.START, kinds.SEND, kinds.END_CHILD, kinds.MAP_STEPS),
 )
 """Any other operation goes by its type."""
 
@@ -29,12 +31,14 @@ def timeline(events: Iterable[Json]) -> list[str]:
 
     History has no event for a cancel. An operation that is still open when its context or the execution ends gets a
     line there, which says that it was left unfinished. An inbox's slots and their seals get none, and its messages do.
+    The pages of a `map_steps` are folded into its progress.
     """
     narrator, rows, origin = Narrator(), [], None
     for event in events:
         origin = event["EventTimestamp"] if origin is None else origin
         time = clock_time(event["EventTimestamp"] - origin)
         rows += [(time, text) for text in narrator.tell(event)]
+    rows += [(time, text) for text in narrator.catch_up()]
     width = max((len(time) for time, _ in rows), default=0)
     return [f"{time:>{width}}  {safe_text(text)}" for time, text in rows]
 
@@ -62,12 +66,16 @@ class Narrator:
         self._open: dict[str, _Operation] = {}
         self._seen: dict[str | None, _Operation] = {}
         self._invocations = 0
+        self._jobs = Jobs()
+        self._stories: dict[str, BulkStory] = {}
+        """Of the jobs that have not ended."""
         self._message_ids: set[str] = set()
         self._has_inbox = self._has_handed_over = False
 
     def tell(self, event: Json) -> Iterator[str]:
         entry = Entry(event)
         if entry.type == "InvocationCompleted":
+            yield from self.catch_up(with_others=False)
             self._invocations += 1
             yield f"-- invocation {self._invocations} {'failed' if entry.has_error else 'ended'}{_data(entry)}"
         elif entry.type == "ExecutionStarted":
@@ -81,10 +89,36 @@ class Narrator:
             yield from self._tell_slot(entry)
         elif is_seal(entry):
             self._open.pop(event["Id"], None)
+        elif (job := self._jobs.of(entry)) is not None:
+            yield from self._tell_job(entry, job)
         elif entry.operation_type:
             yield from self._tell_operation(entry)
         else:  # the service may add event types
             yield entry.type
+
+    def catch_up(self, *, with_others: bool = True) -> Iterator[str]:
+        """The progress that folding has held back. Call it after the last event."""
+        for job_id, story in self._stories.items():
+            yield from map(self._seen[job_id].says, story.catch_up(with_others=with_others))
+
+    def _tell_job(self, entry: Entry, job: Job) -> Iterator[str]:
+        is_own = entry.event["Id"] == job.id
+        operation = self._operation(entry.event, entry.subject) if is_own else self._seen[job.id]
+        story = self._stories.get(job.id) or self._stories.setdefault(job.id, BulkStory(job))
+        if entry.type == "StepSucceeded":
+            yield from map(operation.says, story.page(entry, is_last=is_own))
+        elif entry.type == "WaitStarted":
+            yield operation.says(f"{story.progress()}, rests for {_span(entry.details.get('Duration') or 1)}")
+        elif is_own and entry.verb != "Started":
+            *others, last = story.close(entry.verb_in_words)
+            error = _quoted(error_line(recorded_error(entry.payload("Error"))))
+            yield from map(operation.says, [*others, last + error])
+        elif is_own and job.id not in self._open:
+            self._open[job.id] = operation
+            yield operation.says("started")
+        if is_own and entry.verb != "Started":
+            self._open.pop(job.id, None)
+            del self._stories[job.id]
 
     def _tell_start(self, entry: Entry) -> Iterator[str]:
         self._reset()
@@ -172,7 +206,9 @@ class Narrator:
         for operation_id, operation in list(self._open.items()):  # in start order, so parents come first
             if context_id is None or operation.parent_id in ended:
                 ended.add(operation_id)
-                yield self._open.pop(operation_id).says("left unfinished")
+                story = self._stories.pop(operation_id, None)
+                lines = story.close("left unfinished") if story else ["left unfinished"]
+                yield from map(self._open.pop(operation_id).says, lines)
 
 
 def _terms(details: Json) -> str:

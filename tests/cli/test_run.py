@@ -22,7 +22,8 @@ def test_a_month_long_workflow_runs_at_once_and_shows_its_progress():
 
     assert (done.returncode, json.loads(done.stdout)) == (0, {"order": "A-1", "receipt": "receipt"})
     assert "step charge: attempt 1 succeeded" in done.stderr
-    assert done.stderr.splitlines()[-1].split()[:4] == ["30d", "00:00:00.000", "execution", "succeeded"]
+    progress, _, _ = done.stderr.partition("Estimated cost")
+    assert progress.splitlines()[-1].split()[:4] == ["30d", "00:00:00.000", "execution", "succeeded"]
     assert Path("charges").read_text() == "x"
 
 

@@ -281,12 +281,12 @@ def test_thirty_thousand_operations_each_get_a_line(show):
 def test_json_is_the_history_and_can_be_shown_again(show, order):
     saved = json.loads(show(order, "--json"))
 
-    assert saved == {"Events": order}
+    assert (list(saved), saved["Events"]) == (["Events", "Cost"], order)
     assert show(saved["Events"]) == show(order)
 
 
 def test_html_and_json_go_together(show, order, tmp_path):
-    assert json.loads(show(order, "--json", "--html", str(tmp_path / "page.html"))) == {"Events": order}
+    assert json.loads(show(order, "--json", "--html", str(tmp_path / "page.html")))["Events"] == order
     assert (tmp_path / "page.html").read_bytes().startswith(b"<!doctype html>")
 
 

@@ -107,7 +107,7 @@ async def test_a_payload_is_indented_but_not_altered(visit):
 
     await row(page, "execution").click()
 
-    shown, long, _ = await page.locator("pre").all_text_contents()
+    shown, long, _ = await page.locator(".details pre").all_text_contents()
     assert shown == '{\n  "id": 12345678901234567890,\n  "price": 1.10,\n  "text": "a, \\"b\\": {c}",\n  "none": []\n}'
     assert long.endswith("x\n… and 500 more characters, which --json prints")
 
@@ -219,3 +219,19 @@ async def test_a_chain_folds_by_execution_and_its_messages_stay_text(visit):
     assert await page.locator("img, .bar.failed").count() == 0
     await page.locator("#collapse").click()
     assert await names(page) == ["invocations", "chain", "execution 1", "execution 2"]
+
+
+async def test_a_map_steps_lists_its_failed_items_as_text_and_the_page_has_the_cost(visit):
+    values = {"errors": [{"ErrorType": "Bad", "ErrorMessage": MARKUP, "StackTrace": 0}], "traces": [[]]}
+    stored = {"Payload": json.dumps({"of": "job", "total": 3, "succeeded": [0, 2], "failed": [2], "values": values})}
+    page = await visit(history(event("StepSucceeded", 1, "job", name="send", subtype="MapSteps", Result=stored)))
+
+    await page.locator("#problems").check()
+    await row(page, "send").click()
+    await page.locator("#cost summary").click()
+
+    await expect(row(page, "send").locator(".state.bad")).to_have_text("had failures")
+    await expect(page.locator(".details")).to_contain_text("3 of 3, 1 failed")
+    await expect(page.locator(".attempts .error")).to_have_text(f"Bad: {MARKUP}")
+    await expect(page.locator("#figures")).to_contain_text("Estimated cost$0.000016")
+    await expect(page.locator("#cost pre")).to_contain_text("map steps send: 1 operation")

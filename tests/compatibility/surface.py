@@ -24,7 +24,7 @@ HANDED_OUT = {
     *("Callback", "CancellationToken", "DurableContext", "Saga", "StepContext"),
     *("Continuation", "Inbox", "Message"),
     *("CallbackInfo", "ExecutionInfo", "RecordedError", "RecordedOperation"),
-    *("CloudCallback", "CloudExecution", "Execution", "Mock", "OpenCallback"),
+    *("CloudCallback", "CloudExecution", "Cost", "Execution", "Mock", "OpenCallback"),
     *("Divergence", "ExplorationReport", "Finding", "ReplayReport"),
 }
 """Only the SDK makes these, so their constructors are not promised."""

@@ -14,6 +14,7 @@ from ...protocol.qualifiers import execution_name_of
 from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
 from ...serialization.json_text import object_in
 from ...testing.wording import HOLD_REASONS, envelope_in, is_seal, note_in
+from .bulk import Bulk
 from .inbox import Inbox
 from .rows import FAILURES, LEGEND, UNFINISHED, Attempt, Look, Row, Span, error_in, payload_in
 from .times import duration, instant
@@ -87,6 +88,8 @@ def _drawing_of_one(events: Sequence[Event]) -> Drawing:
     # A context is never folded, whatever another SDK calls it, as its children need it.
     parents = {wire.get("ParentId") for wire in wires}
     wires = [wire for wire in wires if wire["Id"] in parents or not inbox.takes(wire, own_entries[wire["Id"]])]
+    bulk = Bulk(entries)
+    wires = [wire for wire in wires if wire["Id"] in parents or wire["Id"] not in bulk.folded]
     rows = {wire["Id"]: _operation(wire, own_entries[wire["Id"]]) for wire in wires}
     published = envelope.published if envelope else None
     if envelope is not None:
@@ -114,7 +117,11 @@ def _drawing_of_one(events: Sequence[Event]) -> Drawing:
             _hand_over(row, execution)
         elif wire.get("SubType") == HOLD:
             _hold(row, execution, is_latest=wire["Id"] == latest)  # a rollback does not end its wait
-        if wire["Type"] != "STEP":
+        if wire["Id"] in bulk.jobs or wire["Id"] in bulk.folded:
+            row.result = None  # a page is not for people to read
+        if wire["Id"] in bulk.jobs:
+            bulk.fill(row, wire["Id"])
+        elif wire["Type"] != "STEP":
             _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
         else:
             _add_attempts(row, own_entries[wire["Id"]], record=bool(label_of(wire.get("SubType", "")).state))

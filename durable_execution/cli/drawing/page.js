@@ -60,17 +60,19 @@ const failure = (error) =>
 
 function details(row) {
   const attempts = make("ol", "attempts");
-  for (const attempt of row.attempts ?? []) {
+  for (const attempt of row.items ?? row.attempts ?? []) {
     const title = make("p", "", make("b", "", attempt.title), ` ${attempt.outcome} `, make("span", "faint", attempt.when));
     attempts.append(make("li", "", title, failure(attempt.error), attempt.result && code(indented(attempt.result))));
   }
   return make(
     "div",
     "details",
+    row.progress && make("p", "note", row.progress),
     row.note && make("p", "note", row.note),
     row.state === "left open" && make("p", "faint", "History records neither success nor failure. A cancelled operation looks like this."),
     row.facts && terms(make("dl", "facts"), row.facts),
-    row.attempts && attempts,
+    (row.items || row.attempts) && attempts,
+    row.otherItems && make("div", "error", make("p", "", row.otherItems)),
     failure(row.error),
     payload("Input", row.input),
     payload("Message", row.body),
@@ -126,8 +128,8 @@ function search() {
   let found = 0;
   for (const row of rows) row.hidden = Boolean(row.depth && (wanted || problems));
   for (const row of rows.filter((row) => row.hidden)) {
-    const errors = (row.attempts ?? []).map((attempt) => attempt.error?.summary);
-    const text = [row.name, row.kind, row.state, row.remark, ...errors].join(" ").toLowerCase();
+    const errors = (row.items ?? row.attempts ?? []).map((attempt) => attempt.error?.summary);
+    const text = [row.name, row.kind, row.state, row.remark, row.otherItems, ...errors].join(" ").toLowerCase();
     if (!text.includes(wanted) || (problems && !row.erred && row.tone !== "warn")) continue;
     found++;
     row.hidden = false;
@@ -202,6 +204,7 @@ foldAll(rows.length > ROWS_AT_ONCE);
 
 byId("heading").append(make("span", `pill ${execution.tone ?? ""}`, execution.state));
 terms(byId("figures"), data.figures);
+byId("cost").append(folded("How the cost is estimated", data.cost, "lines"));
 const legend = Object.entries(data.legend).map(([look, words]) => [`bar ${look}`, words]);
 if (data.cutCount) legend.push(["cut", data.cuts.length ? "compressed" : `${data.cutCount.toLocaleString("en")} waits compressed`]);
 byId("legend").append(...legend.map(([look, words]) => make("li", "", make("span", "track", placed(make("i", look), 0, 1)), words)));

@@ -12,6 +12,8 @@ from typing import Any
 from ...client.views import RecordedError
 from ...protocol.events import Event
 from ...terminal import safe_text
+from ...testing.bulk_jobs import FailedItem, Sample
+from ...testing.cost import Cost, money
 from ...testing.timeline import timeline
 from ..root_cause import root_cause
 from .axis import Axis
@@ -23,13 +25,14 @@ _PAYLOAD_CHARACTERS = 20_000
 _LINE_CHARACTERS = 300
 _LOG_EVENTS = 5000
 _MARKED_CUTS = 60
+_LISTED_ITEMS = 100
 _AXIS_COLUMNS = (40, 60, 90, 130)
 """The script takes the ticks for the widest of these that fits."""
 
 Json = dict[str, Any]
 
 
-def page(drawing: Drawing, events: Sequence[Event]) -> str:
+def page(drawing: Drawing, events: Sequence[Event], cost: Cost) -> str:
     template, style, script = (
         files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
     )
@@ -40,11 +43,11 @@ def page(drawing: Drawing, events: Sequence[Event]) -> str:
         script=script,
         script_hash=_hash(script),
         # With no "<", nothing in it can close its element.
-        data=json.dumps(_data(drawing, events), separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(_data(drawing, events, cost), separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
-def _data(drawing: Drawing, events: Sequence[Event]) -> Json:
+def _data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
     axis, execution = Axis(drawing), drawing.execution
     invocations = drawing.invocations.attempts
     failed = sum(attempt.outcome == "failed" for attempt in invocations)
@@ -57,8 +60,10 @@ def _data(drawing: Drawing, events: Sequence[Event]) -> Json:
     }
     if drawing.executions > 1:
         figures["Executions"] = f"{drawing.executions:,}"
+    figures["Estimated cost"] = money(cost.dollars)
     return {
         "figures": figures,
+        "cost": str(cost),
         "published": _cut(drawing.published),
         "legend": drawing.legend,
         "cutCount": len(axis.cuts),
@@ -76,6 +81,11 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
         remark = summary(row.error)
     elif errors and errors[-1].error:
         remark = f"{errors[-1].title}: {summary(errors[-1].error)}"
+    sample = Sample(_LISTED_ITEMS)
+    items = list(filter(sample.takes, row.job.failures)) if row.job else []
+    if row.job:
+        first = items and f"item {items[0].item}: {items[0].why}"
+        remark = "  ·  ".join(filter(None, (row.job.progress, remark, first or None)))
     times = {"Started": f"{instant(row.start)} (+{offset(row.start - origin)})"} if row.facts else {}
     if row.timed:
         times["Ended"] = f"{instant(row.end)} (+{offset(row.end - origin)})"
@@ -95,6 +105,7 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
         took=row.took,
         remark=_line(remark),
         erred=row.state in (*FAILURES, "refused")
+        or bool(items or (row.job and not row.job.is_known))
         or any(attempt.outcome.startswith("failed") for attempt in row.attempts),
         note=None if row.note == row.result else _cut(row.note),
         spans=list(spans),
@@ -105,7 +116,19 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
         reply=_cut(row.reply),
         error=None if listed and errors else _error(row.error),
         attempts=[_attempt(attempt, origin) for attempt in row.attempts] if listed else None,
+        progress=row.job and row.job.progress,
+        items=[_item(item, origin) for item in items],
+        otherItems=sample.others,
     )
+
+
+def _item(failure: FailedItem, origin: float) -> Json:
+    return {
+        "title": f"item {failure.item}",
+        "outcome": "failed",
+        "when": f"stored at +{offset(failure.at - origin)}",
+        "error": _error(failure.error) or {"summary": _cut(failure.why)},
+    }
 
 
 def _attempt(attempt: Attempt, origin: float) -> Json:

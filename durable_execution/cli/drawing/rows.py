@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...client.views import RecordedError, error_line, recorded_error
 from ...protocol.events import Entry
+from ...testing.bulk_jobs import Job
 from .times import duration
 
 Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "message", "failed"]
@@ -22,7 +23,7 @@ LEGEND: dict[Look, str] = {
     "message": "message or reply",
     "failed": "failed",
 }
-FAILURES = frozenset({"failed", "timed out", "stopped"})
+FAILURES = frozenset({"failed", "timed out", "stopped", "had failures"})
 UNFINISHED = frozenset({"cancelled", "left open"})
 
 _LEFT_OUT = "(left out of this history)"
@@ -63,6 +64,8 @@ class Row:
     body: str | None = None
     reply: str | None = None
     """These three are a message's."""
+    job: Job | None = None
+    """The progress of a `map_steps`."""
     facts: dict[str, str] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)

@@ -1,11 +1,14 @@
 """A drawing as lines for a terminal."""
 
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ...client.views import RecordedError
 from ...terminal import safe_text
+from ...testing.bulk_jobs import Job, Sample
+from ...testing.cost import Cost
 from ..root_cause import root_cause
 from .axis import Axis, Tick, uncrowded
 from .model import Drawing
@@ -34,13 +37,17 @@ _LEAST_WIDTH = 30
 _LEAST_CHART = 12
 _STATE_WIDTH = 9
 _ERRORS_PER_ROW = 3
+_LISTED_ITEMS = 5
 
 Piece = tuple[str, str]
 """Text, and its style."""
 
 
-def draw(drawing: Drawing, *, width: int, colour: bool, encoding: str) -> Iterator[str]:
-    return _Terminal(drawing, max(width, _LEAST_WIDTH), colour, encoding).lines()
+def draw(drawing: Drawing, cost: Cost, *, width: int, colour: bool, encoding: str) -> Iterator[str]:
+    terminal = _Terminal(drawing, max(width, _LEAST_WIDTH), colour, encoding)
+    yield from terminal.lines()
+    yield ""
+    yield from terminal.paragraphs(str(cost))
 
 
 class _Terminal:
@@ -91,6 +98,11 @@ class _Terminal:
         if self._chart_width:
             yield ""
             yield from self._wrapped(self._legend())
+
+    def paragraphs(self, text: str) -> Iterator[str]:
+        for paragraph in text.split("\n"):
+            for line in textwrap.wrap(self._text(paragraph), self._width, subsequent_indent="    "):
+                yield self._fit(line, self._width)
 
     def _scale(self) -> Iterator[str]:
         columns, cuts = self._chart_width, []
@@ -199,6 +211,8 @@ class _Terminal:
 
 
 def _remarks(row: Row, room: int) -> Iterator[Piece]:
+    if row.job is not None:
+        yield from _items(row.job, room)
     failed = [(attempt.title, attempt.error) for attempt in row.attempts if attempt.error]
     if len(failed) > _ERRORS_PER_ROW:
         yield f"{len(failed) - _ERRORS_PER_ROW:,} earlier errors, then:", _DIM
@@ -218,6 +232,19 @@ def _remarks(row: Row, room: int) -> Iterator[Piece]:
         yield f"reply: {row.reply}", ""
     if row.note:
         yield row.note, _DIM
+
+
+def _items(job: Job, room: int) -> Iterator[Piece]:
+    """Counts are wrapped, as a cut could hide a failure."""
+    style = _RED if job.failures else "" if job.is_known else _YELLOW
+    yield from ((line, style) for line in textwrap.wrap(job.progress, max(room, 1)))
+    sample, kinds = Sample(_LISTED_ITEMS), set()
+    for failure in filter(sample.takes, job.failures):
+        yield f"item {failure.item}: {failure.why}", _RED
+        if failure.error is not None and failure.kind not in kinds:
+            kinds.add(failure.kind)
+            yield from _origin(failure.error, room)
+    yield from ((line, _RED) for line in textwrap.wrap(sample.others, max(room, 1)))
 
 
 def _origin(error: RecordedError, room: int) -> Iterator[Piece]:

@@ -186,6 +186,50 @@ Resources:
             Action: lambda:GetDurableExecutionHistory
             Resource: !Sub ${OthersGiveUp.Arn}:*/durable-execution/*
 
+  # Sharding
+  ShardedJob:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.sharding.sharded_job
+      Role: !GetAtt ShardedJobRole.Arn
+      DurableConfig: {ExecutionTimeout: 86400, RetentionPeriodInDays: 1}
+      Environment: {Variables: {SHARD_FUNCTION: !Ref Shard.Alias}}
+  Shard:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.sharding.shard
+      Role: !GetAtt WorkflowRole.Arn
+      AutoPublishAlias: live
+      DurableConfig: {ExecutionTimeout: 86400, RetentionPeriodInDays: 1}
+  ShardedJobRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicDurableExecutionRolePolicy
+  ShardedJobGrants:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref ShardedJobRole
+      PolicyName: RunShards
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Ref Shard.Alias
+          - Effect: Allow # cancels them
+            Action:
+              - lambda:SendDurableExecutionCallbackSuccess
+              - lambda:GetDurableExecution
+              - lambda:GetDurableExecutionHistory
+            Resource: !Sub ${Shard.Arn}:*/durable-execution/*
+          - Effect: Allow # only its own history names the execution that an invoke started
+            Action: lambda:GetDurableExecutionHistory
+            Resource: !Sub ${ShardedJob.Arn}:*/durable-execution/*
+
   # Cancellation
   CancelCallerToken:
     Type: AWS::Serverless::Function

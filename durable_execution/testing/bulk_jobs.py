@@ -16,6 +16,7 @@ from ..protocol.kinds import MAP_STEPS, PAGE, REST
 from ..protocol.limits import BULK_ITEMS
 from ..protocol.pages import Page
 from ..serialization.faults import clip
+from ..serialization.json_text import object_in
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _PARTS = {("STEP", PAGE): "page", ("WAIT", REST): "rest"}
@@ -80,9 +81,9 @@ class Job:
         if page.ending is not None:
             self._reason = page.ending.reason
             self._retrying.clear()
+        place = page.reference and _place(page.reference)
         failures = [
-            FailedItem(index, entry.at, error, page.reference)
-            for index, error in zip(page.failed, _errors(page), strict=True)
+            FailedItem(index, entry.at, error, place) for index, error in zip(page.failed, _errors(page), strict=True)
         ]
         self.failures += failures
         return failures
@@ -130,6 +131,13 @@ class Job:
             if count:
                 parts.append(f"failures unknown in {counted(count, 'page')} {fate}")
         return ", ".join(parts) or "no item stored"
+
+
+def _place(reference: str) -> str:
+    match object_in(reference):
+        case {"v": {"bucket": str(bucket), "key": str(key)}}:
+            return f"s3://{bucket}/{key}"
+    return reference
 
 
 def _are(kind: type, values: Collection[Any]) -> bool:

@@ -117,7 +117,7 @@ def pages_in(events):
 async def test_an_offloaded_failure_is_listed_with_its_place(views, bucket):
     texts = views(await three_pages(serializer=bucket.offload(threshold=0)))
 
-    assert all_say(texts, "3 of 3, 1 failed", "item 1", "error offloaded to")
+    assert all_say(texts, "3 of 3, 1 failed", "item 1", "error offloaded to s3://")
 
 
 async def test_a_history_without_data_does_not_look_like_success(views):

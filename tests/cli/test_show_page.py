@@ -233,5 +233,5 @@ async def test_a_map_steps_lists_its_failed_items_as_text_and_the_page_has_the_c
     await expect(row(page, "send").locator(".state.bad")).to_have_text("had failures")
     await expect(page.locator(".details")).to_contain_text("3 of 3, 1 failed")
     await expect(page.locator(".attempts .error")).to_have_text(f"Bad: {MARKUP}")
-    await expect(page.locator("#figures")).to_contain_text("Estimated cost$0.000016")
+    await expect(page.locator("#figures")).to_contain_text("Failed items1Estimated cost$0.000016")
     await expect(page.locator("#cost pre")).to_contain_text("map steps send: 1 operation")

@@ -60,6 +60,8 @@ def _data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
     }
     if drawing.executions > 1:
         figures["Executions"] = f"{drawing.executions:,}"
+    if failed_items := sum(len(row.job.failures) for row in drawing.operations if row.job):
+        figures["Failed items"] = f"{failed_items:,}"  # their rows may be in a context that starts folded
     figures["Estimated cost"] = money(cost.dollars)
     return {
         "figures": figures,

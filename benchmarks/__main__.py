@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks.cases import CASES, SPEED, STRESS, TENFOLD, WARM
+from benchmarks.cases import CASES, MANY_ITEMS, SPEED, STRESS, TENFOLD, WARM
 from benchmarks.distances import distances
 from benchmarks.floors import FLOORS
 from benchmarks.runner import Run, Sdk, start_runner
@@ -33,7 +33,7 @@ class Suite:
 SUITES = {
     "speed": Suite([*SPEED], SDKS, 5),
     "floors": Suite([*FLOORS], [NO_SDK], 5),
-    "scale": Suite([*TENFOLD.values(), *TENFOLD, *WARM], [OURS], 3),
+    "scale": Suite([*TENFOLD.values(), *TENFOLD, *WARM, *MANY_ITEMS], [OURS], 3),
     "stress": Suite([*STRESS], [OURS], 1),
 }
 Plan = dict[str, dict[str, int]]  # the number of runs, by case and then by SDK

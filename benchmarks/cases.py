@@ -9,7 +9,7 @@ SLEEP_S = 0.05
 
 
 def case(handler: str, event: dict[str, Any], latency_ms: int = LATENCY_MS, **spec: object) -> Spec:
-    warm = {**event, "n": 1, "sleeps_s": [0]}
+    warm = {**event, "n": 1, "sleeps_s": [0], "items": 1}
     return {"handler": handler, "input": event, "latency_ms": latency_ms, "warm": warm, **spec}
 
 
@@ -37,6 +37,7 @@ SPEED: dict[str, Spec] = {
     "seq-200-10ms": case("seq", {"n": 200}),
     "fanout-1000-c100": fanout(1000, 100),
     "fanout-1000-all": fanout(1000, None),
+    "bulk-2000-c100": case("bulk", {"n": 2000, "sleep_s": SLEEP_S, "concurrency": 100}),
     "replay-300": replay(300),
     "replay-3000": replay(3000),
     "replay-3000-models": replay(3000, models=True),
@@ -73,10 +74,11 @@ WARM = {
     "warm-1000-cancel": warm("cancel", {"sleeps_s": [0.002, 5, 5]}),
     "warm-1000-blocking": warm("blocking", {"n": 1}),
 }
+MANY_ITEMS = {f"items-{items}": case("many_items", {"items": items}) for items in (100_000, 1_000_000)}
 # Each large case, and the case of a tenth its size.
 TENFOLD = {
     "big-replay-30000": "replay-3000",
     "big-fanout-10000-c100": "fanout-1000-c100",
     "big-local-2000": "local-200",
 }
-CASES = SPEED | STRESS | WARM
+CASES = SPEED | STRESS | WARM | MANY_ITEMS

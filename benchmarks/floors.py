@@ -97,6 +97,7 @@ BOUNDS = {
     "seq-200-10ms": (0, 200),
     "fanout-1000-c100": (10, 1),
     "fanout-1000-all": (1, 1),
+    "bulk-2000-c100": (20, 1),
     "suspend-step-wait": (0, 2),
     "suspend-2-waits": (0, 1),
     "cancel": (1, 1),

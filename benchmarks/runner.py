@@ -54,13 +54,21 @@ def problem(spec: Spec, run: Run) -> str | None:
         return f"wrong result: {str(run['result'])[:80]}"
     if "local" in spec:
         return None
-    if run.get("WAIT.SUCCEEDED" if spec["handler"] == "parallel_waits" else "STEP.SUCCEEDED", 0) < n:
+    records = 1 if spec["handler"] == "bulk" else n  # one record may hold many items
+    if run.get("WAIT.SUCCEEDED" if spec["handler"] == "parallel_waits" else "STEP.SUCCEEDED", 0) < records:
         return "the service did not record every operation"
     if spec["handler"] == "steps_then_wait" and not run.get("WAIT.SUCCEEDED"):
         return "the service did not record the wait"
     if run.get("bad_updates"):
         return "the service refused an update"
     return None
+
+
+def bill(run: Run) -> dict[str, float]:
+    """At 1 GB and the prices in docs/cost.md. What is sent stands for what is stored, which overstates it."""
+    operations = sum(count for key, count in run.items() if "." in key)  # as in "STEP.SUCCEEDED"
+    compute, data = run["billed_ms"] / 60, run["bytes_sent"] * 0.25e6 / 2**30
+    return {"operations": operations, "microdollars": 8 * operations + compute + data + 0.2 * run["invocations"]}
 
 
 class Runner:
@@ -87,6 +95,8 @@ class Runner:
             run = drive_with()
         run["problem"] = problem(spec, run)
         run.pop("result", None)
+        if not run["problem"] and "local" not in spec:
+            run.update(bill(run))
         return run
 
     def floor(self, python: Path, floor: Floor) -> Run:

@@ -8,6 +8,8 @@ COLUMNS = ["billed_ms", "wall_ms", "cpu_ms", "rss_mb", "threads", "checkpoints",
 # More measures, by the first word of a case's name.
 NOTES = {
     "cold": ["import_ms", "process_cpu_ms"],
+    "bulk": ["operations", "microdollars"],
+    "items": ["operations", "microdollars"],
     "replay": ["state_calls"],
     "suspend": ["first_ms"],
     "cancel": ["last_stop_ms"],

@@ -29,15 +29,20 @@ class Verdict:
 
 
 TARGETS = [
+    Target("bulk-2000-c100", "microdollars", "at most", 0.01, BETTER_PEER),
+    Target("bulk-2000-c100", "billed_ms", "at most", 0.5, BETTER_PEER),
+    Target("bulk-2000-c100", "billed_ms", "at most", 1150),  # its sleeps alone take 1,000
+    Target("items-1000000", "rss_mb", "under", 400),
+    Target("items-1000000", "billed_ms", "at most", 13, "items-100000"),
     Target("cold", "process_cpu_ms", "at most", 0.65, BETTER_PEER),
     Target("cold", "billed_ms", "at most", 1, BETTER_PEER),
     Target("cold", "rss_mb", "under", 40),
     Target("seq-200-0ms", "cpu_ms", "at most", 0.5, BETTER_PEER),
     Target("seq-200-0ms", "checkpoints", "at most", 200),
-    Target("fanout-1000-c100", "billed_ms", "at most", 0.6, BETTER_PEER),
+    Target("fanout-1000-c100", "billed_ms", "at most", 0.5, BETTER_PEER),
     Target("fanout-1000-c100", "cpu_ms", "at most", 0.5, BETTER_PEER),
     Target("replay-3000", "billed_ms", "at most", 0.5, BETTER_PEER),
-    Target("suspend-step-wait", "billed_ms", "at most", 0.8, BETTER_PEER),
+    Target("suspend-step-wait", "billed_ms", "at most", 0.75, BETTER_PEER),
     Target("cancel", "billed_ms", "at most", 0.95, BETTER_PEER),
     Target("local-200", "billed_ms", "at most", 0.6, BETTER_PEER),
     *(Target(big, "cpu_ms", "at most", 12, small) for big, small in TENFOLD.items()),

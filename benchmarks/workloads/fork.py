@@ -6,7 +6,16 @@ import os
 import time
 from datetime import timedelta
 
-from async_durable_execution import CompletionConfig, durable_callable, durable_execution, map, parallel, step, wait
+from async_durable_execution import (
+    CompletionConfig,
+    NestingType,
+    durable_callable,
+    durable_execution,
+    map,
+    parallel,
+    step,
+    wait,
+)
 
 STOPS: list[float] = []
 
@@ -43,13 +52,22 @@ async def steps_then_wait(event):
     return values
 
 
-@durable_execution
-async def fanout(event):
+async def mapped(event, **options):
     async def item(value):
         return await step(nap(value, event["sleep_s"]), name="nap")
 
-    batch = await map(item, range(event["n"]), name="map", max_concurrency=event["concurrency"])
+    batch = await map(item, range(event["n"]), name="map", max_concurrency=event["concurrency"], **options)
     return batch.get_results()
+
+
+@durable_execution
+async def fanout(event):
+    return await mapped(event)
+
+
+@durable_execution
+async def bulk(event):
+    return await mapped(event, nesting_type=NestingType.FLAT)
 
 
 @durable_execution

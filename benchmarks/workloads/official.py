@@ -4,7 +4,7 @@ import json
 import time
 
 from aws_durable_execution_sdk_python import durable_execution, durable_step
-from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, MapConfig, ParallelConfig
+from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, MapConfig, NestingType, ParallelConfig
 
 STOPS: list[float] = []
 
@@ -41,13 +41,22 @@ def steps_then_wait(event, context):
     return values
 
 
-@durable_execution
-def fanout(event, context):
+def mapped(event, context, **options):
     def item(child, value, index, items):
         return child.step(nap(value, event["sleep_s"]), name="nap")
 
-    config = MapConfig(max_concurrency=event["concurrency"])
+    config = MapConfig(max_concurrency=event["concurrency"], **options)
     return context.map(list(range(event["n"])), item, name="map", config=config).get_results()
+
+
+@durable_execution
+def fanout(event, context):
+    return mapped(event, context)
+
+
+@durable_execution
+def bulk(event, context):
+    return mapped(event, context, nesting_type=NestingType.FLAT)
 
 
 @durable_execution

@@ -48,6 +48,20 @@ async def fanout(event: Event, ctx: DurableContext) -> list[int]:
 
 
 @durable_execution
+async def bulk(event: Event, ctx: DurableContext) -> list[int]:
+    async def item(step: StepContext, token: CancellationToken, value: int) -> int:
+        return await nap(step, token, value, event["sleep_s"])
+
+    return (await ctx.map_steps(range(event["n"]), item, name="map", max_concurrency=event["concurrency"])).results
+
+
+@durable_execution
+async def many_items(event: Event, ctx: DurableContext) -> list[int]:
+    results = (await ctx.map_steps(range(event["items"]), echo, max_concurrency=100)).results
+    return [event["items"] - sum(index == result for index, result in enumerate(results))]
+
+
+@durable_execution
 async def parallel_waits(event: Event, ctx: DurableContext) -> list[int]:
     async def branch(child: DurableContext, token: CancellationToken, value: int) -> int:
         await child.wait(event["wait_s"], name="wait")

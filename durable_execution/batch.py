@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, TypeVar, cast, overload
@@ -185,4 +185,7 @@ class Tally:
             return _decide(self._rule, self.succeeded, self.failed, self.total)
         self._finished.append(item())
         is_enough = self._rule(BatchProgress(self.total, self.succeeded, self.failed, self._finished))
+        if isinstance(is_enough, Coroutine):  # it would count as true
+            is_enough.close()
+            raise TypeError("completion= returned a coroutine. It must decide at once, and return True or False.")
         return CompletionReason.CUSTOM_COMPLETION if is_enough else None

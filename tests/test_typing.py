@@ -12,6 +12,7 @@ from typing import Any, assert_type
 from uuid import UUID
 
 from durable_execution import Callback, CancellationToken, DurableContext, Retry, StepContext, durable_execution
+from durable_execution import BatchProgress, BatchResult
 from durable_execution.testing import Execution, LocalRunner
 
 
@@ -20,6 +21,9 @@ class Receipt: ...
 async def charge(step: StepContext, token: CancellationToken, cents: int, card: str) -> Receipt: return Receipt()
 def count(step: StepContext, token: CancellationToken) -> int: return step.attempt
 async def ship(ctx: DurableContext, token: CancellationToken, city: str) -> list[str]: return [city]
+async def bill(step: StepContext, token: CancellationToken, cents: int) -> Receipt: return Receipt()
+def spell(step: StepContext, token: CancellationToken, cents: int) -> str: return str(cents)
+def enough(progress: BatchProgress[Receipt]) -> bool: return progress.succeeded > 2
 async def ask(callback_id: str, step: StepContext, token: CancellationToken, who: str) -> None: ...
 async def check(state: int, step: StepContext, token: CancellationToken, job: str) -> int: return state
 def check_blocking(state: int, step: StepContext, token: CancellationToken) -> int: return state
@@ -42,6 +46,8 @@ async def right(event: dict[str, int], ctx: DurableContext) -> None:
     assert_type(await ctx.invoke("other", {}), Any)
     assert_type(await asyncio.gather(ctx.step(count), ctx.step(charge, 5, "visa")), tuple[int, Receipt])
     assert_type(asyncio.create_task(ctx.step(count)), asyncio.Task[int])
+    assert_type(await ctx.map_steps([5], bill, rate=0.5, completion=enough), BatchResult[Receipt])
+    assert_type(await ctx.map_steps(range(5), spell, completion=lambda seen: seen.failed), BatchResult[str])
     assert_type((ctx.now(), ctx.uuid4(), ctx.random()), tuple[datetime, UUID, float])
 
 
@@ -58,6 +64,8 @@ async def wrong(event: str, ctx: DurableContext) -> None:
     await ctx.wait_for_callback(ask, 7)  # type: ignore
     await ctx.wait_for_condition(check, 7, initial_state=0)  # type: ignore
     await ctx.wait_for_condition(check, "job", initial_state="0")  # type: ignore
+    await ctx.map_steps(["5"], bill)  # type: ignore
+    await ctx.map_steps([5], bill, flat=True)  # type: ignore
     await ctx.wait("1h")  # type: ignore
     ctx.wait(1)  # type: ignore[unused-coroutine]
 

@@ -16,7 +16,7 @@ from ..protocol.records import STARTED, Record
 from .journal.entry import Entry
 from .operation import Operation
 from .order.deliverable import Deliverable, Progress
-from .work.attempts import MAX_THREADS, Attempt, Body, Ending
+from .work.attempts import MAX_THREADS, Attempt, AttemptStage, Body, Ending
 
 MOST_BODIES = 10_000
 """Each running body takes a few KB."""
@@ -114,6 +114,12 @@ class Crew:
     @property
     def is_cancelled(self) -> bool:
         return bool(self._operation.token._signal.fired)
+
+    @property
+    def awaits_a_thread(self) -> bool:
+        """Whether the latest attempt has yet to begin, while other bodies have all the threads."""
+        latest = next(reversed(self.running.values()), None)
+        return latest is not None and latest.stage is AttemptStage.QUEUED and self._kernel.bodies.thread_slots.locked()
 
     def allowance(self) -> Allowance:
         kernel = self._kernel

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from durable_execution import Retry, durable_execution
+from durable_execution import Completion, Retry, durable_execution
 from durable_execution.operations.bulk.timing import Pace
 from durable_execution.testing import LocalRunner, replay
 
@@ -176,3 +176,45 @@ async def test_items_wait_for_a_slow_service():
     await runner.run()
 
     assert sum(at < 1 for at in made) == 5
+
+
+@pytest.mark.parametrize(("rate", "latency"), [(1, 0), (1, 0.42), (0.5, 0.42)])
+async def test_every_rest_is_followed_by_work_however_short_the_function_timeout(rate, latency):
+    work = Work()
+    execution = await work.runner(bulk(range(3), work, rate=rate), function_timeout=1, latency=latency).start()
+
+    await execution.advance(60)
+
+    assert (execution.status, work.items) == ("SUCCEEDED", [0, 1, 2])
+    assert min(later - earlier for earlier, later in pairwise(work.starts)) >= 1 / rate
+
+
+async def test_items_that_waited_for_a_thread_do_not_start_all_at_once(monkeypatch):
+    monkeypatch.setattr("durable_execution.runtime.work.attempts.MAX_THREADS", 1)
+    starts = []
+
+    @durable_execution
+    async def handler(event, ctx):
+        hog = ctx.step(lambda step, token: token.sleep(0.15))
+        note = lambda step, token, item: starts.append(runner._world.clock.now() / 1e6)  # noqa: E731
+        await asyncio.gather(hog, ctx.map_steps(range(4), note, rate=25))
+
+    await (runner := LocalRunner(handler)).run()
+
+    assert starts[3] - starts[0] > 0.06
+
+
+async def test_a_job_fails_before_its_pages_fill_the_quota_so_that_it_can_be_undone(monkeypatch):
+    monkeypatch.setattr("durable_execution.operations.bulk.book._MOST_BYTES", 5000)
+    work, undone = Work(1, fails=lambda item, attempt: True), []
+
+    @durable_execution
+    async def handler(event, ctx):
+        async with ctx.saga() as saga:
+            saga.on_failure(lambda step, token: undone.append(True))
+            await ctx.map_steps(range(100), work, max_concurrency=1, retry=Retry.NEVER, completion=Completion())
+
+    execution = await LocalRunner(handler, function_timeout=5).run()
+
+    assert (execution.error.type, undone, len(work.runs) < 50) == ("SerializationError", [True], True)
+    assert "keep_results=False" in execution.error.message

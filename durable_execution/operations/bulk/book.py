@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ...errors import SerializationError
 from ...protocol.kinds import PAGE
-from ...protocol.limits import MB, utf8_size
+from ...protocol.limits import EXECUTION_BYTES, MB, utf8_size
 from ...protocol.pages import PAGE_BYTES, Draft, Ending
 from ...protocol.records import ErrorObject
 from ...runtime import Crew
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _OFFLOADED_BYTES = 4 * MB
 _MOST_UNSTORED = 4
+_MOST_BYTES = EXECUTION_BYTES - 5 * MB
+"""At the quota the service would end the execution, and no handler of errors or undo step would run."""
 _PAGES_TO_DOUBLE = 500
 """The time between pages doubles after so many. So a day's job writes 3,500, and a crash costs a 700th of it."""
 
@@ -47,7 +49,8 @@ class Book:
         self._store = operation.store
         self._draft = self._new_draft()
         self._queue: deque[_Sheet] = deque()
-        self._pages = len(operation.page_records())
+        self._pages = len(records := operation.page_records())
+        self._bytes = sum(utf8_size(record.result) for record in records)
         self._timer: asyncio.TimerHandle | None = None
         self.unstored = 0
 
@@ -133,8 +136,16 @@ class Book:
             else:
                 self._crew.post(operation.page_path(self._pages), PAGE, payload_now, self._stored)
                 self._pages += 1
+                self._bytes += utf8_size(payload_now)
 
     def _stored(self) -> None:
         self.unstored -= 1
+        if self._bytes > _MOST_BYTES and self.ending is None and not self.is_closed:
+            message = (
+                f"The outcomes of the {self._operation} have filled {self._bytes // MB} of the execution's "
+                f"{EXECUTION_BYTES // MB} MB. Use the serializer S3Offload, pass keep_results=False, or tolerate fewer "
+                "failures."
+            )
+            self._on_fault(SerializationError(message))
         self._on_stored()
         self._operation.end_work()

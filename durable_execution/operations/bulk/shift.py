@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _IN_PROCESS_SECONDS = 5
 """A longer pause is left to the service. A rest costs two operations, and a replay."""
 _SOON = 1e-6
+_THREAD_POLL_SECONDS = 0.01
 
 
 class Shift:
@@ -45,13 +46,16 @@ class Shift:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
         self._cut_off: asyncio.TimerHandle | None = None
-        self._is_stopping = self._is_over = self._awaits_book = self._has_progressed = False
+        self._is_stopping = self._is_over = self._awaits_book = self._has_progressed = self._has_queued = False
+        self._owes_a_start = resumes
+        """Another invocation would have no more time. So one attempt starts however late, or rests would never end."""
 
     def begin(self) -> None:
         now = self._crew.now()
         if (rate := self._plan.rate) is not None:
             # At a slow rate the pause is a rest. A page marks its credit as spent, in case this invocation crashes.
-            self._awaits_book = rate < 1 and self._operation.has_just_rested()
+            is_slow = rate < 1 or now + 2 / rate >= self._deadline.last_start
+            self._awaits_book = is_slow and self._operation.has_just_rested()
             self._pace = Pace(rate, now, has_credit=self._awaits_book)
             if self._awaits_book:
                 self._book.save(even_if_empty=True)
@@ -80,15 +84,26 @@ class Shift:
             now, now_ms = crew.now(), self._kernel.now_ms()
             at = now + max(0, due_ms - now_ms) / 1000
             if self._pace is not None:
-                at = max(at, self._pace.next_at)
-            if at > now + _SOON or now >= self._deadline.last_start:
+                at = max(at, self._paced(self._pace, now))
+            if at > now + _SOON or (now >= self._deadline.last_start and not self._owes_a_start):
                 self._wait_until(at, now)
                 return
             self._start(*self._backlog.take(now_ms), now)
 
+    def _paced(self, pace: Pace, now: float) -> float:
+        """Attempts that queued for a thread would begin together. So one may queue, and counts once it has begun."""
+        if self._plan.body.blocking and self._crew.awaits_a_thread:
+            self._has_queued = True
+            return max(pace.next_at, now + _THREAD_POLL_SECONDS)
+        if self._has_queued:
+            self._has_queued = False
+            pace.count(now)
+        return pace.next_at
+
     def _start(self, index: int, attempt: int, now: float) -> None:
         operation, crew = self._operation, self._crew
         crew.take_up()
+        self._owes_a_start = False
         if self._pace is not None:
             self._pace.count(now)
         item = Item(operation, index, attempt)

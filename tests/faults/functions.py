@@ -67,6 +67,7 @@ class Function:
 
     targets = TARGETS
     deterministic = True
+    function_seconds = None
 
     def begin(self):
         fakes.gateway.ledger.clear()

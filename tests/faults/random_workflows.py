@@ -17,6 +17,7 @@ class RandomWorkflow:
     payload = None
     deterministic = False
     neighbours = None
+    function_seconds = None
 
     def __init__(self, seed):
         self.seed = seed
@@ -24,6 +25,8 @@ class RandomWorkflow:
         self.traces = Traces()
         self.outside = CancellationTokenSource()
         [self.depth] = self.live.choices((1, 2, 3), weights=(10, 9, 1))  # a sweep costs the square of the size
+        if seed >= programs.BULK_SEEDS and seed % 4 == 0:  # one job alone, which often outlasts the function
+            self.depth, self.function_seconds = 0, 20
         self.cancellable = self.live.random() < 0.3
         options = {"cancel_grace": 3, "suspend_grace": self.live.choice((None, None, None, 0.1))}
         self.handler = durable_execution(cancellable=self.cancellable, **options)(self.workflow)
@@ -35,7 +38,7 @@ class RandomWorkflow:
     async def workflow(self, event, ctx):
         node = programs.Node(self, ctx, "main", self.depth, self.traces.begin(""))
         with contextlib.suppress(programs.Flaky, DurableError, ExceptionGroup):
-            await programs.run(node)
+            await programs.run(node, programs.map_steps if self.function_seconds else None)
         async with ctx.shield():
             await ctx.wait(1)  # so that all of it is replayed at least once
         ctx.token.raise_if_cancelled()

@@ -1,23 +1,14 @@
 """Judges what bodies and workflow code do against what the service holds."""
 
 import asyncio
-from enum import StrEnum
 
 from durable_execution import OperationCanceledError
 from durable_execution.protocol.records import OUTCOMES
 from durable_execution.runtime.work.attempts import BODY, AttemptStage
 from durable_execution.testing.mocks import step_context_in
 
-
-class Breach(StrEnum):
-    LOST = "a result was lost"
-    RECOMPUTED = "a stored result was recomputed"
-    RAN_TWICE = "an at-most-once attempt ran twice"
-    CANCELLED = "a cancelled operation was failed or retried"
-    HUNG = "the execution hung"
-    REFUSED = "the service refused a call"
-    DIVERGED = "a replay decided otherwise"
-    OUTCOME = "the outcome is wrong"
+from .breaches import Breach
+from .item_referee import ItemReferee
 
 
 class Referee:
@@ -25,6 +16,7 @@ class Referee:
 
     def __init__(self, stored):
         self.problems = []
+        self.items = ItemReferee(self.report)
         self.at_most_once_attempts = set()
         self.cancelled = set()
         """The operations that workflow code saw cancelled in earlier invocations."""
@@ -47,10 +39,16 @@ class Referee:
 
     def on_stored(self, updates, client_token):
         for update in updates:
+            self.items.on_stored(update)
             if update["Action"] in ("SUCCEED", "FAIL", "RETRY"):  # a repeated call ends no further attempt
                 self._ended_attempts.setdefault(update["Id"], set()).add(client_token)
 
     def watch_body(self, operation, body):
+        if operation.item is not None:
+            if operation.id in self.cancelled:
+                self.report(Breach.CANCELLED, f"the {operation} ran after a cancel")
+            return self.items.watch_body(operation, body)
+
         def on_a_thread(*args):
             self._on_start(operation, args)
             return body.function(*args)
@@ -92,6 +90,8 @@ class Referee:
             if operation.cancelled:
                 self.cancelled.add(operation.id)
             elif operation.settled and (seen := operation.record) is not None and seen.status in OUTCOMES:
+                if (seen.subtype, seen.status) == ("MapSteps", "SUCCEEDED"):
+                    self.items.on_delivered(operation)
                 kept = stored.get(operation.id)
                 if kept is None or (kept.status, kept.result or "") != (seen.status, seen.result):
                     self.report(
@@ -100,4 +100,5 @@ class Referee:
         for operation, number in self._returned.items():
             if not cut_off and not self._is_stored(operation, number):
                 self.report(Breach.LOST, f"attempt {number} of the {operation} returned, and was never stored")
+        self.items.on_invocation_end(cut_off=cut_off)
         self._operations, self._stopped, self._returned = [], set(), {}

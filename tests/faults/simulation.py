@@ -15,23 +15,26 @@ from dataclasses import dataclass, field
 from unittest.mock import patch
 
 from tests.oracles.cases import VARIABLES
+from tests.replay.programs import BULK_SEEDS
 from tests.replay.simulation import quiet
 
+from .breaches import Breach
 from .functions import FUNCTIONS
 from .random_workflows import RandomWorkflow
-from .referee import Breach
 from .schedules import CALLS, KINDS, Schedule, sweep
 from .trial import Trial
 
 RANDOM_EVERY = 4
+BULK_CALLS = 25
+"""A bulk workflow with more is only run undisturbed. The time of its sweep is better spent on several others."""
 
 
 def is_random(seed):
-    return seed % RANDOM_EVERY == RANDOM_EVERY - 1
+    return seed >= BULK_SEEDS or seed % RANDOM_EVERY == RANDOM_EVERY - 1
 
 
 def subject_of(seed):
-    """Every fourth seed is a random workflow. The others go round the integration functions."""
+    """Every fourth seed is a random workflow, as are all from `BULK_SEEDS`. The others go round the integration functions."""
     if is_random(seed):
         return RandomWorkflow(seed)
     return FUNCTIONS[(seed - seed // RANDOM_EVERY) % len(FUNCTIONS)]
@@ -65,6 +68,9 @@ class Tally:
             self.counts["in which no fault struck"] += not trial.struck
             self.counts["with an at-most-once attempt"] += bool(trial.referee.at_most_once_attempts)
             self.counts["with a cancelled operation"] += bool(trial.referee.cancelled)
+            self.counts["with a map_steps"] += bool(jobs := trial.referee.items.jobs.values())
+            self.counts["with a map_steps that rested"] += trial.has_rested
+            self.counts["with an item that was stopped"] += any(job.stopped for job in jobs)
 
 
 async def simulate(seed, only=None, *, until=None):
@@ -76,6 +82,8 @@ async def simulate(seed, only=None, *, until=None):
     with quiet(), patch.dict(os.environ, VARIABLES), contextlib.redirect_stdout(io.StringIO()):
         calm = await Trial(subject, Schedule(seed)).run()
         tally.record(Schedule(seed), calm)
+        if seed >= BULK_SEEDS and only is None and (not calm.referee.items.jobs or len(calm.calls) > BULK_CALLS):
+            return Tally(problems=tally.problems)
         for schedule in sweep(seed, calm.calls) if only is None else [only]:
             trial = await Trial(subject, schedule).run()
             if subject.deterministic and trial.outcome != calm.outcome:

@@ -7,8 +7,8 @@ from durable_execution.protocol.transport import Reaction, ServiceError
 from durable_execution.runtime.journal.checkpointer import Checkpointer
 from durable_execution.runtime.work.attempts import Attempt, Raised
 
+from .breaches import Breach
 from .functions import FUNCTIONS
-from .referee import Breach
 from .schedules import CALLS, KINDS, Schedule, can_strike
 from .simulation import Tally, is_random, main, seeds_of, simulate, subject_of
 

@@ -15,7 +15,8 @@ from durable_execution.testing import LocalRunner
 from durable_execution.testing.clock import MICROSECONDS
 from durable_execution.testing.sandbox import Killed
 
-from .referee import Breach, Referee
+from .breaches import Breach
+from .referee import Referee
 from .schedules import CHECKPOINT, GET_STATE, KINDS, POLL, WITHHELD, can_strike
 
 FUNCTION_SECONDS = 300
@@ -31,17 +32,19 @@ class Trial:
         self.calls = []
         self.struck = Counter()
         self.outcome = None
+        self.has_rested = False
         self.referee = Referee(lambda: self._service.execution(self._host.arn).operations)
         self._faults = dict(schedule.faults)
         self._mishaps = deque()
         self._callbacks = set()
         self._withheld = False
+        self._function_seconds = subject.function_seconds or FUNCTION_SECONDS
 
         self._draw = draw = random.Random(f"service {schedule.seed}")
         self._runner = LocalRunner(
             self._watched(subject.handler),
             subject.targets,
-            function_timeout=FUNCTION_SECONDS,
+            function_timeout=self._function_seconds,
             latency=draw.choice((0, 0, 0.02)),
         )
         self._runner._execution_id = f"seed-{schedule.seed}"
@@ -101,7 +104,7 @@ class Trial:
         return invoke
 
     def _on_invocation_end(self, error):
-        if self._host.monotonic() >= FUNCTION_SECONDS:
+        if self._host.monotonic() >= self._function_seconds:
             self.referee.report(Breach.HUNG, "an invocation ran until the function's timeout")
         elif error is not None and not isinstance(error, Killed | InvocationRetry):
             self.referee.report(Breach.OUTCOME, f"an invocation raised {error!r}")
@@ -125,6 +128,7 @@ class Trial:
                 self._withheld, self._last_allowed = True, request
             self.referee.on_stored(updates, decoded["ClientToken"])
             for update in updates:
+                self.has_rested |= update.get("SubType") == "Rest"
                 if update.get("SubType") == "Callback" and update["Id"] not in self._callbacks:
                     self._plan_answer(arn, update["Id"])
             return reply

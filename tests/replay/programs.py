@@ -10,6 +10,8 @@ from durable_execution import Branch, CancellationTokenSource, Completion, Durab
 DURATIONS = (0, 0, 0, 0.001, 0.01, 0.03, 0.25, 0.5, 1, 1, 2, 5)
 """Few and round, so that things often end together."""
 RETRY = Retry(attempts=2, delay=1, jitter=False)
+BULK_SEEDS = 1_000_000
+"""Only seeds from here on use `map_steps`, so that the others keep their workflows, and run on older checkouts."""
 
 
 class Flaky(Exception):
@@ -56,9 +58,11 @@ class Node:
         return {"name": self.path, "token": self.token}
 
 
-async def run(node):
+async def run(node, construct=None):
     shape = node.shape()
-    construct = shape.choice(COMPOUND if node.depth > 0 and shape.random() < 0.85 else SIMPLE)
+    construct = construct or shape.choice(COMPOUND if node.depth > 0 and shape.random() < 0.85 else SIMPLE)
+    if node.world.seed >= BULK_SEEDS and construct in SIMPLE and shape.random() < 0.35:
+        construct = map_steps
     if (neighbours := node.world.neighbours) is not None:
         neighbours.disturb(node)
         if node.depth > 0 and shape.random() < 0.3:
@@ -299,6 +303,39 @@ async def batch(node, shape):
         branches = [Branch(branch, index, token=shape.choice(tokens)) for index in indexes]
         result = await node.ctx.parallel(branches, **options)
     return repr([result.reason, [(item.status, item.result and item.result[0], item.error) for item in result.items]])
+
+
+async def map_steps(node, shape):
+    source = shape.choice(node.sources) if node.sources and shape.random() < 0.3 else None
+    count = shape.choice((0, 1, 3, 3, 5, 8) if node.path != "main" else (5, 8, 14))
+    rules = (
+        None,
+        Completion(),
+        Completion(),
+        Completion(min_successful=min(count, 2) or None),
+        Completion(tolerated_failures=1),
+        lambda progress: sum(item.index for item in progress.finished) > 5,
+    )
+    options = {
+        "max_concurrency": shape.choice((None, 1, 2)),
+        "rate": shape.choice((None, None, None, 20, 2, 0.5, 0.125, 0.125)),
+        "retry": shape.choice((Retry.NEVER, RETRY, Retry(attempts=3, delay=7, jitter=False))),
+        "timeout": shape.choice((None, None, None, 0.5, 2)),
+        "interrupt": shape.random() < 0.9,
+        "completion": shape.choice(rules),
+        "save_every": shape.choice((0.25, 1, 1, 60)),
+        "keep_results": shape.random() < 0.85,
+        **node.options,
+    }
+    padding = "x" * 140_000 if shape.random() < 0.04 else ""
+
+    async def each(step, token, index):
+        return [*await body(step, token, node.child(f"item{index}"), source if index == 2 else None), padding]
+
+    result = await node.ctx.map_steps(range(count), each, **options)
+    for item in result.items:
+        assert item.result is None or item.result[0] == f"{node.path}/item{item.index}", f"{item} is another's result"
+    return repr([result.reason, [(item.status, item.result and item.result[1], item.error) for item in result.items]])
 
 
 async def saga(node, shape):

@@ -17,6 +17,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from durable_execution import CancellationTokenSource, DeterminismWarning, DurableError, durable_execution
+from durable_execution.protocol.pages import Page
 from durable_execution.testing import LocalRunner, OpenCallback
 from durable_execution.testing.sandbox import Killed
 
@@ -123,12 +124,16 @@ class Simulation:
             for update in request["Updates"]:
                 is_lone_start = update["Action"] == "START" and ids[update["Id"]] == 1
                 self.counts["postponed timers"] += update["SubType"] == "Order" and is_lone_start
+                self.counts["rests"] += update["SubType"] == "Rest" and is_lone_start
                 if update["Action"] in ("SUCCEED", "FAIL"):
                     self.finished.add(update.get("Name"))
                     if update.get("Name") == "pay" and update.get("Payload", "").startswith("["):
                         self.finished.add(json.loads(update["Payload"])[0])
                     self.counts[f"{update['SubType']} records"] += update["SubType"] in ("Order", "Cancel", "Timer")
                     self.counts["batches"] += update["SubType"] in ("Map", "Parallel")
+                    if update["SubType"] in ("Page", "MapSteps") and "Payload" in update:
+                        self.counts[f"{update['SubType']} records"] += 1
+                        self.finished.update(json.loads(result)[0] for result in Page(update["Payload"]).results())
                     self.counts["undo steps"] += update.get("Name", "").endswith("/undo")
                     self.counts["rebuilt contexts"] += "ContextOptions" in update
         if crash:

@@ -14,6 +14,7 @@ from durable_execution.runtime.order.ordering import DeliveryOrder
 from durable_execution.runtime.order.overdue import OverdueTimers
 from durable_execution.runtime.tree.scope import Scope
 
+from .programs import BULK_SEEDS
 from .simulation import simulate
 
 FAULTS = ("crashes", "late reports", "postponed timers", "Order records", "Cancel records", "Timer records")
@@ -26,6 +27,13 @@ async def test_every_replay_decides_as_the_live_run_did():
     assert problems == {}
     met = (*FAULTS, *NEIGHBOURS, "rebuilt contexts", "batches", "undo steps", "cancelled executions")
     assert all(counts[kind] for kind in met), counts
+
+
+async def test_every_replay_decides_alike_with_map_steps():
+    problems, counts = await simulate(range(BULK_SEEDS, BULK_SEEDS + 25))
+
+    assert problems == {}
+    assert all(counts[kind] for kind in ("MapSteps records", "Page records", "rests", "crashes")), counts
 
 
 def cancel_without_a_record(link, reason):

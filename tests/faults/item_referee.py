@@ -72,7 +72,8 @@ class ItemReferee:
             self._report(Breach.KEY, f"attempt {step.attempt} of the {item}")
         job.starts.append(item.kernel.now_ms())
         if (rate := item.operation.plan.rate) and len(job.starts) > (count := max(1, int(rate))):
-            if (ms := job.starts[-1] - job.starts[-1 - count]) < 1000 * count / rate - 1:
+            ms = job.starts[-1] - job.starts[-1 - count]
+            if ms < 1000 * count / rate - 1:
                 self._report(Breach.RATE, f"{count + 1} attempts in {ms} ms, up to the {item}")
 
     def on_delivered(self, operation):

@@ -34,7 +34,7 @@ def is_random(seed):
 
 
 def subject_of(seed):
-    """Every fourth seed is a random workflow, as are all from `BULK_SEEDS`. The others go round the integration functions."""
+    """Every fourth seed is a random workflow, as are all bulk seeds. The others go round the integration functions."""
     if is_random(seed):
         return RandomWorkflow(seed)
     return FUNCTIONS[(seed - seed // RANDOM_EVERY) % len(FUNCTIONS)]

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from durable_execution import Completion, Retry, durable_execution
+from durable_execution import Retry, durable_execution
 from durable_execution.operations.bulk.timing import Pace
 from durable_execution.testing import LocalRunner, replay
 
@@ -204,17 +204,22 @@ async def test_items_that_waited_for_a_thread_do_not_start_all_at_once(monkeypat
     assert starts[3] - starts[0] > 0.06
 
 
-async def test_a_job_fails_before_its_pages_fill_the_quota_so_that_it_can_be_undone(monkeypatch):
-    monkeypatch.setattr("durable_execution.operations.bulk.book._MOST_BYTES", 5000)
-    work, undone = Work(1, fails=lambda item, attempt: True), []
+@pytest.mark.parametrize("options", [{"max_concurrency": 1}, {"rate": 0.1, "save_every": 60}, {}])
+async def test_a_job_fails_before_its_pages_fill_the_quota_so_that_it_can_be_undone(monkeypatch, options):
+    monkeypatch.setattr("durable_execution.operations.bulk.book._MOST_BYTES", 300_000)
+    undone = []
+
+    async def text(step, token, item):
+        await asyncio.sleep(1)
+        return "x" * 140_000
 
     @durable_execution
     async def handler(event, ctx):
         async with ctx.saga() as saga:
             saga.on_failure(lambda step, token: undone.append(True))
-            await ctx.map_steps(range(100), work, max_concurrency=1, retry=Retry.NEVER, completion=Completion())
+            await ctx.map_steps(range(9), text, **options)
 
-    execution = await LocalRunner(handler, function_timeout=5).run()
+    execution = await LocalRunner(handler, function_timeout=4).run()
 
-    assert (execution.error.type, undone, len(work.runs) < 50) == ("SerializationError", [True], True)
+    assert (execution.error.type, undone, len(stored_items(execution))) == ("SerializationError", [True], 3)
     assert "keep_results=False" in execution.error.message

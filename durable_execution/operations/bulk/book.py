@@ -128,6 +128,8 @@ class Book:
         sheet.payload, operation = payload, self._operation
         while self._queue and (payload_now := self._queue[0].payload) is not None:
             is_last = self._queue.popleft().is_last
+            if self._bytes > _MOST_BYTES and not self.is_closed:
+                self._on_fault(self._overflow_error())
             if self.is_closed or not operation.context.is_writable():
                 self._stored()
             elif is_last:
@@ -138,14 +140,14 @@ class Book:
                 self._pages += 1
                 self._bytes += utf8_size(payload_now)
 
+    def _overflow_error(self) -> SerializationError:
+        return SerializationError(
+            f"The outcomes of the {self._operation} have filled {self._bytes // MB} of the execution's "
+            f"{EXECUTION_BYTES // MB} MB. Use the serializer S3Offload, pass keep_results=False, or tolerate fewer "
+            "failures."
+        )
+
     def _stored(self) -> None:
         self.unstored -= 1
-        if self._bytes > _MOST_BYTES and self.ending is None and not self.is_closed:
-            message = (
-                f"The outcomes of the {self._operation} have filled {self._bytes // MB} of the execution's "
-                f"{EXECUTION_BYTES // MB} MB. Use the serializer S3Offload, pass keep_results=False, or tolerate fewer "
-                "failures."
-            )
-            self._on_fault(SerializationError(message))
         self._on_stored()
         self._operation.end_work()

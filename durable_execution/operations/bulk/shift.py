@@ -57,11 +57,11 @@ class Shift:
             is_slow = rate < 1 or now + 2 / rate >= self._deadline.last_start
             self._awaits_book = is_slow and self._operation.has_just_rested()
             self._pace = Pace(rate, now, has_credit=self._awaits_book)
-            if self._awaits_book:
-                self._book.save(even_if_empty=True)
         if self._deadline.cut_off != math.inf:
             self._cut_off = self._crew.after(self._deadline.cut_off - now, self._run_out_of_time)
         self._crew.when_cancelled(self.cancel)
+        if self._awaits_book and not self._is_over:
+            self._book.save(even_if_empty=True)
         self._proceed()
 
     # Starting attempts.
@@ -122,7 +122,8 @@ class Shift:
             return
         if is_too_late or at - now > _IN_PROCESS_SECONDS:
             self._book.save()
-            self._crew.stand_down(lambda: self._rest_until(at))
+            if not self._is_over:  # a page that cannot be stored ends it
+                self._crew.stand_down(lambda: self._rest_until(at))
         else:
             self._crew.take_up()
 

@@ -10,7 +10,9 @@ import uuid
 from contextlib import closing, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import patch
 
+from durable_execution.integrations.s3 import S3Offload
 from durable_execution.local.serving.database import open_database
 from durable_execution.local.serving.formats import Queued
 from durable_execution.local.serving.store import Store
@@ -23,6 +25,11 @@ OUTPUTS = ("histories", "objects", "state.db.gz", "expected.json")
 def with_lambdas_paths(text):
     """Stack traces would name the folders of whoever records."""
     return text.replace(f"{HERE.parents[1]}/", "/var/task/").replace(f"{sys.base_prefix}/", "/var/lang/")
+
+
+def store_with_lambdas_paths(offload, text, *, store=S3Offload._store):
+    """An object is named by its digest, so it cannot be mended afterwards."""
+    return store(offload, with_lambdas_paths(text))
 
 
 async def play(name, stage):
@@ -73,7 +80,7 @@ def record(folder):
         sys.exit(f"{folder.name} has no workflows.py. See docs/compatibility.md.")
     stories = workflows_of(folder).STORIES
     (folder / "histories").mkdir()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, patch.object(S3Offload, "_store", store_with_lambdas_paths):
         path = Path(scratch, "state.db")
         with closing(open_database(path)) as db:
             store = Store(db)

@@ -180,7 +180,7 @@ def test_the_architecture_page_names_only_files_and_methods_that_exist():
     classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
     methods = {f"{each.name}.{getattr(part, 'name', '')}" for each in classes for part in each.body}
     files, named = re.findall(r"`([\w./]+\.py)`", page), set(re.findall(r"`([A-Z]\w+\.\w+)`", page))
-    folders = (PACKAGE.parent, PACKAGE, RUNTIME, PACKAGE / "protocol", PACKAGE / "operations")
+    folders = (PACKAGE.parent, PACKAGE, RUNTIME, PACKAGE / "protocol", *(PACKAGE / "operations").glob("**/"))
 
     assert "Operation.advance" in named
     assert named - methods == set()

@@ -99,6 +99,8 @@ class Crew:
         self.now = self._core.machine.monotonic
         self.running: dict[Item, Attempt] = {}
         self._is_active, self._is_over = True, False
+        self._latest: Attempt | None = None
+        self._overtaken: asyncio.Handle | None = None
         operation.begin_work()
         self._kernel.bodies.add(self)
 
@@ -150,6 +152,19 @@ class Crew:
         attempt = Attempt(self._core, kernel.bodies, item, kernel.hooks.body_for(item, body), self._operation.token)
         self.running[item] = attempt
         attempt.start(leading, variables, partial(then, item), partial(self._on_end, item, afterwards))
+        if self._latest is not None and self._latest.has_begun:  # so items still begin in order
+            self._jump_the_queue()
+        self._latest = attempt
+
+    def _jump_the_queue(self) -> None:
+        """Else each of many bodies that end together would wait for all the others to be dealt with, wave after wave.
+
+        Nothing is overtaken twice, or bodies that never wait would keep all else from running.
+        """
+        ready = self._core.loop.ready
+        if ready[0] is not self._overtaken and not self.is_cancelled:
+            self._overtaken = ready[0]
+            ready.rotate(1)
 
     def _on_end(self, item: Item, afterwards: Callable[[], None]) -> None:
         del self.running[item]

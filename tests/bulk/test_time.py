@@ -223,3 +223,23 @@ async def test_a_job_fails_before_its_pages_fill_the_quota_so_that_it_can_be_und
 
     assert (execution.error.type, undone, len(stored_items(execution))) == ("SerializationError", [True], 3)
     assert "keep_results=False" in execution.error.message
+
+
+@pytest.mark.parametrize("max_concurrency", [1, 3])
+async def test_bodies_that_never_wait_begin_in_order_and_let_other_work_run(max_concurrency):
+    seen = []
+
+    async def busy(step, token, item):
+        seen.append(item)
+
+    async def other(step, token):
+        for _ in range(5):
+            await asyncio.sleep(0)
+        return len(seen)
+
+    @durable_execution
+    async def handler(event, ctx):
+        job = ctx.map_steps(range(500), busy, max_concurrency=max_concurrency)
+        return (await asyncio.gather(job, ctx.step(other)))[1]
+
+    assert ((await LocalRunner(handler).run()).result < 100, seen) == (True, list(range(500)))

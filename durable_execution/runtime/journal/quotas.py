@@ -42,7 +42,7 @@ class Quotas:
             self._warn(
                 f"This execution has used at least {self._operations:,} of its {EXECUTION_OPERATIONS:,} operations, "
                 "retries and polls included, and fails if it needs more. Do more in each step, poll less often, use "
-                "flat=True in map and parallel, or share the work out with ctx.invoke.",
+                "map_steps or flat=True, or share the work out with ctx.invoke.",
                 extra={"quota": "operations", "quotaUsed": self._operations},
             )
         if self._bytes >= WARN_AT_BYTES and not self._told_of_bytes:

@@ -124,6 +124,7 @@ class Attempt:
     """One run of a body, under a token of its own."""
 
     _thread: BodyThread | None = None
+    has_begun = False
     _cancelled = False
     """Whether anything but its own timeout has fired its token. Another thread may set this, so it is no stage."""
 
@@ -231,6 +232,7 @@ class Attempt:
             del self._task, self._variables  # both lead back here, and a cycle would wait for the collector
 
     def _begin(self) -> None:
+        self.has_begun = True
         self.token.raise_if_cancelled()
         if self._bodies.watcher is not None:
             self._bodies.watcher.attempt_started(self)

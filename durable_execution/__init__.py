@@ -2,7 +2,7 @@
 
 from .batch import BatchItem, BatchItemStatus, BatchProgress, BatchResult, Branch, Completion, CompletionReason
 from .cancellation import CancellationToken, CancellationTokenSource, TerminationReason
-from .context import DurableContext
+from .context import DurableContext, current_context
 from .errors import (
     CallbackError,
     CallbackHeartbeatError,
@@ -31,7 +31,7 @@ from .operations.continuation import Continuation
 from .operations.inbox import Inbox, Message
 from .operations.saga import Saga
 from .operations.step import StepContext
-from .retry import Retry
+from .retry import HttpRetry, Retry
 from .serialization import Serializer
 
 __all__ = [
@@ -55,6 +55,7 @@ __all__ = [
     "DeterminismWarning",
     "DurableContext",
     "DurableError",
+    "HttpRetry",
     "Inbox",
     "InboxClosedError",
     "InboxFullError",
@@ -74,5 +75,6 @@ __all__ = [
     "StepInterruptedError",
     "StepTimeoutError",
     "TerminationReason",
+    "current_context",
     "durable_execution",
 ]

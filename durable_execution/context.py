@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, cast, overload
 
 from .batch import BatchResult, Branch, Completion, CompletionRule
 from .cancellation import CancellationToken
@@ -46,7 +46,7 @@ from .protocol.kinds import MAP, PARALLEL
 from .protocol.limits import DELAY_SECONDS
 from .protocol.records import EPOCH, moment
 from .retry import Retry, RetryPolicy
-from .runtime import RANDOM, Body, Call, Kernel, Operation, Shield
+from .runtime import RANDOM, Body, Call, Context, Kernel, Operation, Shield, current_scope
 from .serialization import UNDECLARED, Codec, Serializer, external_codec
 
 if TYPE_CHECKING:
@@ -129,6 +129,9 @@ class DurableContext:
         self._kernel = kernel
         self._operation = operation
         self._token = token
+        inside = kernel.root if operation is None else operation.inside
+        assert inside is not None
+        inside.public = self
 
     @property
     def token(self) -> CancellationToken:
@@ -743,6 +746,17 @@ class DurableContext:
 
     def _codec(self, body: Any, result_type: Any, serializer: Serializer | None) -> Codec:
         return result_codec(body, result_type, serializer, self._kernel.options.serializer)
+
+
+def current_context() -> DurableContext | None:
+    """The innermost context of the workflow code that calls this. None in a body, in a thread, or outside a workflow.
+
+    It lets a library make durable calls without being handed `ctx`.
+    """
+    if (scope := current_scope()) is None:
+        return None
+    contexts = cast(Iterable[Context], scope.context.lineage())
+    return next((context.public for context in contexts if context.public is not None), None)
 
 
 def _with_context(body: Callable[..., Any], args: tuple[Any, ...]) -> ContextBody:

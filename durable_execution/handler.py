@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 Workflow = Callable[[Any, DurableContext], Awaitable[Any]]
 LambdaHandler = Callable[[Any, Any], dict[str, Any]]
 
+_SHORTEST_POLL_SECONDS = 0.05
+"""A call takes about 30 ms, and a step's outcome waits for one that is under way."""
 DURABLE_MARK: Final = "__durable_execution__"
 """Holds each handler's options. `functools.wraps` carries it through middleware."""
 
@@ -47,6 +49,7 @@ class _Options(TypedDict, total=False):
     on_nondeterminism: Literal["fail", "hold"]
     continue_after_operations: int
     continue_after_age: Duration
+    poll_interval: Duration
 
 
 @overload
@@ -69,6 +72,7 @@ def durable_execution(
     on_nondeterminism: Literal["fail", "hold"] = "fail",
     continue_after_operations: int = 1000,
     continue_after_age: Duration = timedelta(days=300),
+    poll_interval: Duration = 1,
 ) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
     """Turns `async def workflow(event, ctx)` into a synchronous Lambda handler. Its annotations type its JSON.
 
@@ -83,7 +87,10 @@ def durable_execution(
     `directory`: a table in which to keep each name's current execution, open slots and published value.
     `on_nondeterminism`: with "hold", code that does not match its history suspends until that is mended.
     `continue_after_operations`, `continue_after_age`: when `ctx.should_continue_as_new` turns true.
+    `poll_interval`: how often to ask for a cancel, an answer or a message while a body keeps the invocation open.
     """
+    if (poll_seconds := to_seconds(poll_interval, "poll_interval=")) < _SHORTEST_POLL_SECONDS:
+        raise ValueError(f"poll_interval= must be {_SHORTEST_POLL_SECONDS} s or more, not {poll_seconds:g} s.")
     if on_nondeterminism not in ("fail", "hold"):
         raise ValueError(f'on_nondeterminism= takes "fail" or "hold", not {on_nondeterminism!r}.')
     require_count(continue_after_operations or 0, "continue_after_operations=", 1)
@@ -104,6 +111,7 @@ def durable_execution(
         holds_on_nondeterminism=on_nondeterminism == "hold",
         continue_after_operations=continue_after_operations,
         continue_after_age=to_seconds(continue_after_age, "continue_after_age="),
+        poll_interval=poll_seconds,
     )
     transport: Transport | None = None
     if client is not None:

@@ -54,6 +54,21 @@ class Retry:
 
 Retry.NEVER = Retry(attempts=1)
 
+
+class HttpRetry(Retry):
+    """`Retry`, for a body that calls an HTTP API. It gives up at a refusal that cannot pass, such as a 400 or a 401.
+
+    It waits at least as long as `Retry-After` asks, even past `max_delay`. An error with no status is retried.
+    """
+
+    def __call__(self, error: Exception, attempt: int) -> float | None:
+        from .http_refusals import refusal_in  # it takes milliseconds to load
+
+        if (delay := super().__call__(error, attempt)) is None or not (refusal := refusal_in(error)).may_pass:
+            return None
+        return min(max(delay, refusal.seconds_asked), DELAY_SECONDS)
+
+
 RetryPolicy = Callable[[Exception, int], Duration | None]
 
 

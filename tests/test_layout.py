@@ -25,7 +25,8 @@ ROWS = [
     {"runtime"},
     {"chains"},
     {"protocol"},
-    {"batch", "cancellation", "cpython", "durations", "errors", "retry", "serialization", "plugins", "terminal"},
+    {"batch", "cancellation", "cpython", "durations", "errors", "retry", "serialization", "plugins", "terminal"}
+    | {"http_refusals"},
 ]
 DEPTH = {part: depth for depth, row in enumerate(ROWS) for part in row}
 

@@ -19,7 +19,7 @@ from .order.deliverable import SERVICE, Caller, Progress
 from .shield import Shield
 from .termination import Reply, failure
 from .tree.context import Context
-from .tree.scope import RANDOM, Scope
+from .tree.scope import RANDOM, Scope, current_scope
 from .tree.tokens import REASON_CHARACTERS
 from .work.attempts import Body, Ending, Raised, Returned, Stopped, as_failure
 from .work.threads import BodyThread
@@ -32,6 +32,6 @@ __all__ = [  # noqa: RUF022
     "Crew", "Item", "Rest", "Allowance",  # to run many
     "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
     "usage",  # to count what history holds
-    "current_kernel", "current_log_fields", "is_failure_line",  # for integrations
+    "current_kernel", "current_scope", "current_log_fields", "is_failure_line",  # for integrations
     "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
 ]

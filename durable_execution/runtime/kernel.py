@@ -45,6 +45,7 @@ class Options(NamedTuple):
     holds_on_nondeterminism: bool
     continue_after_operations: int
     continue_after_age: float
+    poll_interval: float
 
 
 class Hooks(Protocol):

@@ -6,7 +6,6 @@ import math
 from .aio.loop import WorkflowLoop
 from .diagnosis import deadlock_error
 
-POLL_SECONDS = 1.0
 _OVERDUE_POLL_SECONDS = 0.1
 _SOCKET_SECONDS = 5.0
 """How long a silent socket that workflow code opened can keep the invocation open."""
@@ -74,13 +73,13 @@ class Suspender:
         core = self._core
         if not core.pending.operations:
             return math.inf
-        last_reply = core.checkpointer.last_reply
+        last_reply, interval = core.checkpointer.last_reply, self._kernel.options.poll_interval
         if (due_ms := core.pending.next_due_ms()) is None:
-            return last_reply + POLL_SECONDS
+            return last_reply + interval
         due = now + (due_ms - core.machine.epoch_ms()) / 1000
         if due <= last_reply:  # the service's timer is running behind
-            return last_reply + min(POLL_SECONDS, _OVERDUE_POLL_SECONDS + last_reply - due)
-        return min(due, last_reply + POLL_SECONDS)
+            return last_reply + min(interval, _OVERDUE_POLL_SECONDS + last_reply - due)
+        return min(due, last_reply + interval)
 
     def _set_alarm(self, at: float, now: float) -> None:
         if at < self._alarm_at:  # an alarm that rings too early only causes another review

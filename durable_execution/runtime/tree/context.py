@@ -43,7 +43,7 @@ class Context(Folder):
     """Owns the tasks and operations that its body starts. Only the body's result may outlive it."""
 
     __slots__ = ("_cancelled_tasks", "_engaged", "_now_ms", "block", "cancels", "core", "keys", "operations", "path",
-                 "stage", "task", "then")  # fmt: skip
+                 "public", "stage", "task", "then")  # fmt: skip
     then: BodyEnd
 
     def __init__(self, core: Core, path: str, owner: Entry | None, parent: Context | None) -> None:
@@ -51,6 +51,8 @@ class Context(Folder):
         self.core, self.path = core, path
         self.stage = _OPEN
         self.task: asyncio.Task[Any] | None = None
+        self.public: Any = None
+        """The `DurableContext` that its body was given."""
         self.block = Block(core)
         self.operations: dict[_Withdrawable, None] = {}
         """Those that are awaited and not settled yet."""
@@ -117,7 +119,7 @@ class Context(Folder):
         """
 
         def ended() -> None:
-            self.stage = self.stage.to(_ENDED)
+            self.stage, self.public = self.stage.to(_ENDED), None
             for operation in list(self.operations):
                 operation.withdraw()
             then()

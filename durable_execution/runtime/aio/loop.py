@@ -138,6 +138,14 @@ class WorkflowLoop(QueueLoop):
                 check_wait(waited, scope, self._package)
         return asyncio.Future(loop=self)
 
+    def run_until_complete(self, future: Any) -> Any:
+        if current_scope() is not None:  # asyncio's own message does not say what to do
+            raise RuntimeError(
+                "This event loop is already running: workflow code cannot block on a coroutine. Await the async form, "
+                "as in `await agent.run(...)` for `agent.run_sync(...)`, or make the call in a step with a `def` body."
+            )
+        return super().run_until_complete(future)
+
     def is_running(self) -> bool:
         if self.workflow_thread is not None:  # an eager task asks this before it starts, and gives no other sign
             self.may_have_foreign_tasks = True

@@ -12,7 +12,7 @@ from .invocation import Invocation
 from .journal.quotas import usage
 from .journal.state import ExecutionState
 from .kernel import Kernel, Options, current_log_fields
-from .loop.queues import QueueLoop
+from .loop.queues import QueueLoop, is_astray
 from .machine import emit_warning
 from .operation import Call, Operation
 from .order.deliverable import SERVICE, Caller, Progress
@@ -32,6 +32,6 @@ __all__ = [  # noqa: RUF022
     "Crew", "Item", "Rest", "Allowance",  # to run many
     "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
     "usage",  # to count what history holds
-    "current_kernel", "current_scope", "current_log_fields", "is_failure_line",  # for integrations
+    "current_kernel", "current_scope", "current_log_fields", "is_astray", "is_failure_line",  # for integrations
     "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
 ]

@@ -9,6 +9,7 @@ import inspect
 import re
 import sys
 from functools import cache
+from importlib.util import find_spec
 
 from durable_execution.cli.main import _parser
 from durable_execution.testing import pytest_plugin
@@ -20,6 +21,10 @@ MODULES = [
         *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
     )
 ]
+NEEDS_A_LIBRARY = {"durable_execution.integrations.pydantic_ai": "pydantic_ai"}
+"""Left out where the library is absent, as in `make floors`."""
+ABSENT = [name for name, library in NEEDS_A_LIBRARY.items() if find_spec(library) is None]
+MODULES += [name for name in NEEDS_A_LIBRARY if name not in ABSENT]
 HANDED_OUT = {
     *("Callback", "CancellationToken", "DurableContext", "Saga", "StepContext"),
     *("Continuation", "Inbox", "Message"),
@@ -59,6 +64,8 @@ def _class(cls, exported):
     members = {}
     for owner in filter(_ours, reversed(cls.__mro__)):
         members |= dict.fromkeys(_attributes(owner)) | vars(owner)
+    if cls.__module__.startswith(tuple(NEEDS_A_LIBRARY)):  # the rest is that library's interface, which it calls
+        members = {"__init__": members["__init__"]}
     constructed = cls.__name__ not in HANDED_OUT and not getattr(cls, "_is_protocol", False)
     for name, value in sorted(members.items()):
         if name[0] != "_" or name in PROTOCOLS or (name == "__init__" and constructed):

@@ -6,11 +6,14 @@ from types import ModuleType
 import pytest
 
 from tests.compatibility.goldens import HERE
-from tests.compatibility.surface import MODULES, surface
+from tests.compatibility.surface import ABSENT, MODULES, surface
 
 
 def test_the_public_surface_is_pinned():
-    assert surface().splitlines() == (HERE / "surface.txt").read_text(encoding="utf-8").splitlines()
+    sections = (HERE / "surface.txt").read_text(encoding="utf-8").split("\n\n")
+    pinned = "\n\n".join(each for each in sections if each.partition("\n")[0].removeprefix("# ") not in ABSENT)
+
+    assert surface().splitlines() == pinned.splitlines()
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -31,6 +31,11 @@ def current_scope() -> Any:
     return scope if scope is not None and scope.loop.workflow_thread == get_ident() else None
 
 
+def is_astray() -> bool:
+    """Whether the caller was started by workflow code, but is neither that nor a body: a thread, for example."""
+    return SCOPE.get() is not None and current_scope() is None
+
+
 class OwnTask(asyncio.Task[None]):
     """A task of the runtime's own."""
 

@@ -25,6 +25,10 @@ demo: $(VENV)/.ready
 drill: $(VENV)/.ready
 	@$(BIN)/python -m integration_functions.drill
 
+.PHONY: chat
+chat: $(VENV)/.ready
+	@$(BIN)/python -m integration_functions.chat_demo
+
 .PHONY: first-run
 # The only target that uses your AWS account. It asks before it creates anything.
 first-run: $(VENV)/.ready

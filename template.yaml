@@ -121,6 +121,51 @@ Resources:
             Action: dynamodb:GetItem
             Resource: !GetAtt DirectoryTable.Arn
 
+  # The chat agent. Its library has a layer of its own, so that the other functions do not carry it.
+  Chat:
+    Type: AWS::Serverless::Function
+    Properties:
+      Handler: workflows.chat.chat
+      Role: !GetAtt ChatRole.Arn
+      Layers: [!Ref AgentLayer]
+      AutoPublishAlias: live
+      RecursiveLoop: Allow # each execution starts the next
+      DurableConfig: {ExecutionTimeout: 31622400, RetentionPeriodInDays: 14}
+  AgentLayer:
+    Type: AWS::Serverless::LayerVersion
+    Properties:
+      Description: pydantic-ai, with its dependencies
+      ContentUri: layer/
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [x86_64]
+      RetentionPolicy: Delete
+    Metadata:
+      BuildMethod: makefile
+      BuildArchitecture: x86_64
+      WorkingDirectory: .
+  ChatRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicDurableExecutionRolePolicy
+  ChatGrants:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref ChatRole
+      PolicyName: HandOver
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Sub ${Chat.Arn}:*
+          - Effect: Allow
+            Action: [lambda:SendDurableExecutionCallbackFailure, lambda:GetDurableExecution]
+            Resource: !Sub ${Chat.Arn}:*/durable-execution/*
+
   # Other executions
   OthersListener:
     Type: AWS::Serverless::Function

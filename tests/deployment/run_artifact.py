@@ -4,6 +4,7 @@ import asyncio
 import importlib.util
 import pkgutil
 import sys
+import warnings
 from pathlib import Path
 
 
@@ -31,6 +32,8 @@ def main(build):
 
     assert importlib.util.find_spec("pydantic_ai") is None
     sys.path.insert(1, str(build / "AgentLayer" / "python"))
+    # A layer is not in site-packages, so the guard takes the library's timestamps for the workflow's own.
+    warnings.filterwarnings("ignore", ".*/AgentLayer/", durable_execution.DeterminismWarning)
     chat = importlib.import_module("workflows.chat")
 
     async def converse():

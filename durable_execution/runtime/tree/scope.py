@@ -92,6 +92,13 @@ class Scope:
         child.fixed, child.blocks, child._top = fixed and self.fixed, self.blocks, self._top
         return child
 
+    def for_keyed_task(self, key: str) -> Scope:
+        """For a task that a library leads to, whose ids must not depend on the library's own tasks on the way."""
+        position = self.take_key(key)
+        child = Scope(self.context, position[3], self.token, position)
+        child.blocks, child._top = self.blocks, self._top
+        return child
+
     def aside(self, label: str) -> Scope:
         """For workflow code that had no position in format 1: a thread-safe callback, or a generator's closing."""
         return self.for_task(label, kind=ASIDE)

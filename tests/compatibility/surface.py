@@ -19,6 +19,7 @@ MODULES = [
     for suffix in (
         *("", ".plugins", ".client", ".testing"),
         *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
+        ".integrations.openai_agents",
     )
 ]
 NEEDS_A_LIBRARY = {"durable_execution.integrations.pydantic_ai": "pydantic_ai"}

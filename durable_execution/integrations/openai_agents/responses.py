@@ -1,0 +1,31 @@
+"""A model's response as it is stored: JSON in the form of OpenAI's Responses API, naming none of the library's classes.
+
+It has `output`, `usage` and `response_id`, and those of `_OPTIONAL` that are not null.
+"""
+
+from typing import Any
+
+from agents import ModelResponse, Usage
+from agents.usage import deserialize_usage, serialize_usage
+from openai.types.responses import Response
+
+_OPTIONAL = ("request_id", "raw_usage", "checkpoint_reason", "end_turn")
+
+
+def to_stored(response: ModelResponse) -> dict[str, Any]:
+    items = response._ordered_output()
+    return {
+        "output": [item.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False) for item in items],
+        "usage": serialize_usage(response.usage),
+        "response_id": response.response_id,
+        **{name: value for name in _OPTIONAL if (value := getattr(response, name)) is not None},
+    }
+
+
+def from_stored(stored: dict[str, Any]) -> ModelResponse:
+    return ModelResponse._from_provider_output(
+        output=Response.construct(output=stored["output"]).output,  # as leniently as the client reads a server's reply
+        usage=deserialize_usage(stored["usage"]) if "usage" in stored else Usage(),
+        response_id=stored.get("response_id"),
+        **{name: stored[name] for name in _OPTIONAL if name in stored},
+    )

@@ -430,7 +430,7 @@ async def test_a_cancel_ends_the_execution_and_is_no_failure(kit, question):
     agent = kit.Agent("a", tools=tools, hooks=Stalling())
     agent = kit.durable(agent, tools={"nap": "workflow"}, on_event=stall, on_approval=arrive)
     execution = await kit.runner(agent, question, handler={"cancellable": True, "poll_interval": 0.05}).start()
-    await reached.wait()
+    await asyncio.wait_for(reached.wait(), 20)
     await execution.cancel("enough")
     await execution.wait()
 

@@ -44,6 +44,7 @@ class Run:
 
     def __init__(self, context: DurableContext, traced_as: RunConfig) -> None:
         self.context, self.traced_as = context, traced_as
+        self.kernel = context._kernel
         self.id = context.uuid4().hex
         self.twins: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
         """By the id of each agent that was met: that agent, so that the id stays its own, and its twin."""

@@ -131,7 +131,7 @@ def _require_durable(agent: Agent[Any], input: object, config: RunConfig, *, nes
         raise NotDurableError("A RunState cannot be resumed in a workflow: the run waits for its approvals by itself.")
     if config.sandbox is not None:
         raise NotDurableError("RunConfig.sandbox cannot be durable: a replay would not restore the sandbox's files.")
-    if config.input_queue is not None:
+    if getattr(config, "input_queue", None) is not None:
         raise NotDurableError("RunConfig.input_queue is not in history. Read ctx.inbox() between runs instead.")
 
 

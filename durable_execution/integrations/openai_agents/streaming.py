@@ -10,6 +10,7 @@ from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.usage import _response_usage_to_usage
 
 from .options import EventHandler
+from .responses import make_response
 from .run import current_step
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.error", "error")
@@ -47,7 +48,7 @@ def _response_in(ending: Any, items: list[Any]) -> ModelResponse:
     if (decision and decision.rejected) or not (ending.type == "response.completed" or paused_for):
         raise ModelBehaviorError(f"The model's stream ended with {ending.type}, and no whole response.")
     response = ending.response
-    return ModelResponse._from_provider_output(
+    return make_response(
         output=response.output or items,
         usage=_response_usage_to_usage(response.usage) if response.usage else Usage(requests=1),
         response_id=None if response.id == FAKE_RESPONSES_ID else response.id,  # Chat Completions has none

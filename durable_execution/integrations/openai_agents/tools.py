@@ -18,7 +18,7 @@ from agents.tool_context import ToolContext
 from ...errors import OperationCanceledError
 from ...operations.arguments import is_async, retry_policy
 from ...retry import Retry, RetryPolicy
-from ...runtime import current_kernel, current_scope
+from ...runtime import current_scope
 from .guardrails import guardrails_in_steps
 from .options import StepOptions
 from .run import NotDurableError, Run, active_run, ends_the_run
@@ -121,14 +121,13 @@ def _durable(tool: FunctionTool | CustomTool, invoke: Invoke, blocking: bool, co
     async def durable_call(context: ToolContext[Any], arguments: str) -> Any:
         if (run := active_run()) is None:
             return await call(context, arguments)
-        kernel = current_kernel()
         options = run.options.tools.get(name, "workflow" if getattr(tool, "_is_agent_tool", False) else StepOptions())
         try:
             if isinstance(options, str):
                 return await as_workflow_code(run, context, arguments)
             return await as_step(run, options, context, arguments)
         except asyncio.CancelledError as cancellation:
-            if kernel.is_running:
+            if run.kernel.is_running:
                 raise
             # The invocation is ending. The library would report that to hooks and formatters as the tool's failure.
             run.stop(cancellation)

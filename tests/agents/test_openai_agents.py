@@ -127,8 +127,9 @@ async def test_every_way_to_choose_a_model_is_durable_and_sends_what_the_library
     assert kit.server.requests == usual
 
 
-async def test_a_model_given_by_name_uses_no_connection_of_an_earlier_invocation(kit):
-    agent = kit.durable(kit.Agent("a", model="m"), model={"retry": Retry.NEVER})
+@pytest.mark.parametrize("api", [None, "responses", "chat"])
+async def test_a_model_that_outlives_an_invocation_uses_none_of_its_connections(kit, api):
+    agent = kit.durable(kit.Agent("a", model=kit.model(api) if api else "m"), model={"retry": Retry.NEVER})
 
     @durable_execution
     async def handler(event, ctx):

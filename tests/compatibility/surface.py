@@ -19,10 +19,12 @@ MODULES = [
     for suffix in (
         *("", ".plugins", ".client", ".testing"),
         *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
-        ".integrations.openai_agents",
     )
 ]
-NEEDS_A_LIBRARY = {"durable_execution.integrations.pydantic_ai": "pydantic_ai"}
+NEEDS_A_LIBRARY = {
+    "durable_execution.integrations.pydantic_ai": "pydantic_ai",
+    "durable_execution.integrations.openai_agents": "agents",
+}
 """Left out where the library is absent, as in `make floors`."""
 ABSENT = [name for name, library in NEEDS_A_LIBRARY.items() if find_spec(library) is None]
 MODULES += [name for name in NEEDS_A_LIBRARY if name not in ABSENT]

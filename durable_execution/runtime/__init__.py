@@ -21,7 +21,7 @@ from .termination import Reply, failure
 from .tree.context import Context
 from .tree.scope import RANDOM, Scope, current_scope
 from .tree.tokens import REASON_CHARACTERS
-from .work.attempts import Body, Ending, Raised, Returned, Stopped, as_failure
+from .work.attempts import BODY, Body, Ending, Raised, Returned, Stopped, as_failure
 from .work.threads import BodyThread
 
 # fmt: off
@@ -33,5 +33,6 @@ __all__ = [  # noqa: RUF022
     "Context", "Scope", "RANDOM", "Shield", "REASON_CHARACTERS",  # to open a context, and to cancel one
     "usage",  # to count what history holds
     "current_kernel", "current_scope", "current_log_fields", "is_astray", "is_failure_line",  # for integrations
+    "BODY",  # for integrations, to tell a body from a thread of workflow code
     "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
 ]

@@ -52,14 +52,14 @@ def outcome(description):
 class Stage(LocalRunner):
     """A runner whose one execution has a chosen function, id and start time. It is not invoked until awaited."""
 
-    def __init__(self, workflows, function, name, execution_id, started_at):
+    def __init__(self, workflows, function, name, execution_id, started_at, payload=None):
         handler = workflows.FUNCTIONS[function]
         super().__init__(handler, workflows.FUNCTIONS)
         self.workflows = workflows
         self.service, self.clock = self._world.service, self._world.clock
         self.clock.origin = round(started_at * 1000) * 1000
         self.arn = self.service.start_execution(
-            f"{function}:$LATEST", json.dumps(name), name=name, execution_id=execution_id, synchronous=False
+            f"{function}:$LATEST", json.dumps(payload or name), name=name, execution_id=execution_id, synchronous=False
         )
         self._executions[self.arn] = handler, function, None
         self.execution = self._handle(self.arn)

@@ -8,10 +8,10 @@ _OPERATION_EVENT = re.compile("(Step|Wait|Callback|Context|ChainedInvoke)(.+)")
 _ACTIONS = {"Started": "START", "Succeeded": "SUCCEED", "Failed": "FAIL", "Cancelled": "CANCEL"}
 
 
-def load(workflows, function, events):
+def load(workflows, function, events, payload=None):
     """The stage's clock stands at the last event, and an invocation follows whether or not anything is due."""
     first = events[0]
-    stage = Stage(workflows, function, first["Name"], first["Id"], first["EventTimestamp"])
+    stage = Stage(workflows, function, first["Name"], first["Id"], first["EventTimestamp"], payload)
     service, arn = stage.service, stage.arn
     invocation = service.begin_invocation(arn)
     token = invocation.event["CheckpointToken"]

@@ -19,6 +19,7 @@ MODULES = [
     for suffix in (
         *("", ".plugins", ".client", ".testing"),
         *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
+        *(".integrations.langgraph", ".integrations.strands"),
     )
 ]
 NEEDS_A_LIBRARY = {

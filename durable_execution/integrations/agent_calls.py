@@ -1,0 +1,99 @@
+"""What the Strands and LangGraph adapters share: keys, live tokens and approvals."""
+
+import asyncio
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from ..cancellation import CancellationToken
+from ..context import DurableContext
+from ..durations import Duration, to_seconds
+from ..operations.arguments import check_body
+from ..operations.step import StepContext
+from ..runtime import current_scope
+
+OnToken = Callable[[StepContext, str], object]
+OnInterrupt = Callable[[str, StepContext, CancellationToken, Any], object]
+
+STEP_ENTRY = "durable_step"
+"""Where a tool finds its `StepContext`, in the framework's own bag of values."""
+
+_uses: WeakKeyDictionary[DurableContext, Counter[str]] = WeakKeyDictionary()
+
+
+def tool_key(ctx: DurableContext, name: str, call_id: str | None) -> str:
+    """Models repeat ids between turns, so each use is counted. The key goes into ids: it is a stored format."""
+    uses, call = _uses.setdefault(ctx, Counter()), f"agent-tool/{name}/{call_id}"
+    uses[call] += 1
+    return f"{call}/{uses[call]}"
+
+
+def raise_if_cancelled() -> None:
+    """For after workflow code whose errors the framework may have swallowed."""
+    if (scope := current_scope()) is not None:
+        scope.token.raise_if_cancelled()  # not the context's token, as this may be inside a shield
+
+
+async def show_token(on_token: OnToken | None, step: StepContext, text: str) -> None:
+    if on_token is not None and text and inspect.isawaitable(shown := on_token(step, text)):
+        await shown
+
+
+def tool_names(names: Iterable[str]) -> frozenset[str]:
+    given = list(names)
+    if isinstance(names, str) or not all(isinstance(name, str) for name in given):
+        raise TypeError("workflow_tools= must be a list of the tools' names.")
+    return frozenset(given)
+
+
+def not_async(name: str) -> TypeError:
+    return TypeError(f"The workflow tool {name!r} must be an `async def`. A plain function would run on a thread.")
+
+
+def interrupt_in_workflow_tool(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"The workflow tool {name!r} raised an interrupt. Resuming would run it again from its first line, and repeat "
+        "its steps. Use current_context().wait_for_callback() in it."
+    )
+
+
+class Question(NamedTuple):
+    name: str
+    subject: Any
+
+
+class Approvals:
+    """Turns a framework's interrupts into callbacks."""
+
+    def __init__(self, on_interrupt: OnInterrupt | None, timeout: Duration | None) -> None:
+        if on_interrupt is not None:
+            check_body(on_interrupt, ("callback_id", "step", "token"), 1, "on_interrupt=")
+        if timeout is not None:
+            to_seconds(timeout, "interrupt_timeout=")
+        self._submitter, self._timeout = on_interrupt or _tell_nobody, timeout
+
+    async def ask(self, ctx: DurableContext, questions: Iterable[Question]) -> list[Any]:
+        """All are open at once, so they can be answered in any order."""
+        waiting = [asyncio.create_task(self._answer(ctx, question)) for question in questions]
+        try:
+            return await asyncio.gather(*waiting)
+        finally:
+            for task in waiting:
+                task.cancel()
+
+    async def _answer(self, ctx: DurableContext, question: Question) -> Any:
+        text = await ctx.wait_for_callback(self._submitter, question.subject, name=question.name, timeout=self._timeout)
+        try:
+            answer = json.loads(text or "null")
+        except ValueError:
+            return text
+        if answer is None:  # both frameworks take None to mean that nobody has answered yet
+            raise ValueError(f"The answer to the interrupt {question.name!r} is empty or null. Send JSON or text.")
+        return answer
+
+
+async def _tell_nobody(callback_id: str, step: StepContext, token: CancellationToken, subject: Any) -> None:
+    """Whoever answers can still list the execution's open callbacks."""

@@ -1,0 +1,121 @@
+"""A loopback model for the Strands and LangGraph tests, whose questions say which tools to call."""
+
+import gc
+import json
+import threading
+import warnings
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+
+import certifi
+import pytest
+
+from tests.libraries.model import Model
+
+
+class ScriptedModel(Model):
+    """To "look_up:a refund:b" it calls those tools, with ids that repeat in each turn. Then it recites the results."""
+
+    def __init__(self):
+        super().__init__()
+        self.RequestHandlerClass = _Chat
+        self.requests = []
+        self.refusals = {}
+        """The status, headers and perhaps error code for the request with that index."""
+        self.stalls_at = None
+        """The index of a request that gets one token, and then nothing until its client hangs up."""
+        self.hung_up = threading.Event()
+        self.on_request = lambda request: None
+
+    def reply_to(self, request):
+        messages = request["messages"]
+        start = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        question, results = text_of(messages[start]), list(map(text_of, messages[start + 2 :]))
+        if question == "ramble":
+            return {"content": "x" * 300_000}
+        if results or ":" not in question:
+            return {"content": f"re: {', '.join(results or [question])}"[:300]}
+        properties = {tool["function"]["name"]: tool["function"]["parameters"] for tool in request["tools"]}
+        calls = []
+        for index, (name, value) in enumerate(word.split(":", 1) for word in question.split()):
+            argument = next(iter(properties[name]["properties"])) if name in properties else "order"
+            function = {"name": name, "arguments": json.dumps({argument: value})}
+            calls.append({"index": index, "id": f"call-{index}", "type": "function", "function": function})
+        return {"content": None, "tool_calls": calls}
+
+
+def text_of(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+class _Chat(BaseHTTPRequestHandler):
+    def do_POST(self):
+        model = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        index = len(model.requests)
+        model.requests.append(request)
+        model.on_request(request)
+        if index in model.refusals:
+            status, headers, *code = model.refusals[index]
+            return self.begin(status, headers, body={"error": {"message": "Refused", "code": "".join(code)}})
+        reply = {"role": "assistant", **model.reply_to(request)}
+        reason = "tool_calls" if "tool_calls" in reply else "stop"
+        if not request.get("stream"):
+            return self.begin(200, {}, body=envelope("chat.completion", message=reply, finish_reason=reason))
+        self.begin(200, {"Content-Type": "text/event-stream"})
+        text = reply["content"]
+        for delta in [{**reply, "content": piece} for piece in (text[:3], text[3:])] if text else [reply]:
+            self.send(delta=delta)
+            if index == model.stalls_at:
+                self.connection.settimeout(20)
+                self.rfile.read(1)
+                return model.hung_up.set()
+        self.send(delta={}, finish_reason=reason)
+        self.wfile.write(b"data: [DONE]\n\n")
+        return None
+
+    def begin(self, status, headers, body=None):
+        self.send_response_only(status)
+        for name, value in {"Content-Type": "application/json", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if body:
+            self.wfile.write(json.dumps(body).encode())
+
+    def send(self, **choice):
+        self.wfile.write(f"data: {json.dumps(envelope('chat.completion.chunk', **choice))}\n\n".encode())
+
+
+def envelope(kind, **choice):
+    return {"id": None, "object": kind, "created": 1, "model": "m", "choices": [{"index": 0, **choice}]}
+
+
+@contextmanager
+def serving(server):
+    with server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.002,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+@pytest.fixture(name="model")
+def model_fixture(monkeypatch, tmp_path):
+    """Any OpenAI client that a test makes reaches it."""
+    # Each new client loads every trusted certificate, although there is no TLS.
+    first = Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----\n")[:2]
+    (authority := tmp_path / "authority.pem").write_bytes(b"".join(first))
+    with serving(ScriptedModel()) as model, warnings.catch_warnings():
+        settings = {"SSL_CERT_FILE": str(authority), "OPENAI_API_KEY": "none", "OTEL_SDK_DISABLED": "true"}
+        settings |= dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "LANGSMITH_ENDPOINT"), model.url)
+        settings |= dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        warnings.simplefilter("ignore", ResourceWarning)  # no client is closed, as in a hurried user's code
+        yield model
+        gc.collect()

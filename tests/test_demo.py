@@ -39,7 +39,7 @@ def test_the_demo_prints_one_charge_and_a_quote_that_neither_failed_nor_was_retr
 
     assert (done.returncode, done.stderr) == (0, "")
     assert "step charge: attempt 1 failed, next in 5s  GatewayDown" in done.stdout
-    assert "step freight_quote: left unfinished" in done.stdout
+    assert "step freight_quote: left open" in done.stdout
     assert done.stdout.splitlines()[-3:] == [
         "  execution      SUCCEEDED; invocations: 4, crashed: 1",
         "  payment        gateway calls: 2, charges: 1, taken: 249.00",

@@ -31,17 +31,18 @@ async def test_attempts_nesting_invocations_and_a_crash():
         return await ctx.run_in_child_context(child)
 
     execution = await LocalRunner(handler).crash(after="child").run([1])
+    line, crash = flaky.__code__.co_firstlineno + 2, execution.history[-3]["InvocationCompletedDetails"]
 
     assert texts(execution.history) == [
         "execution started  [1]",
         "  context child: started",
         "    step flaky: attempt 1 started",
-        "    step flaky: attempt 1 failed, next in 1m 30s  OSError: down",
+        f"    step flaky: attempt 1 failed, next in 1m 30s  OSError: down  at test_timeline.py:{line}",
         "-- invocation 1 ended",
         "    step flaky: attempt 2 started",
         "    step flaky: attempt 2 succeeded  7",
         "  context child: succeeded  7",
-        "-- invocation 2 failed  Runtime.ExitError: Crashed after 'child' was recorded",
+        f"-- invocation 2 failed  Runtime.ExitError: Crashed after 'child' was recorded  request {crash['RequestId']}",
         "-- invocation 3 ended",
         "execution succeeded  7",
     ]
@@ -97,11 +98,11 @@ async def test_what_a_cancel_leaves_open_is_named_once_where_its_context_ends():
 
     assert texts(execution.history)[5:] == [
         '    token: fired  {"reason": "enough"}',
-        "    context inner: left unfinished",
-        "      step slow: left unfinished",
+        "    context inner: left open",
+        "      step slow: left open",
         "  context outer: succeeded",
         "-- invocation 1 ended",
-        "  callback ignored: left unfinished",
+        "  callback ignored: left open",
         "execution succeeded",
     ]
 

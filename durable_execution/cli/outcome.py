@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .common import FAILED, OK, tell
-from .root_cause import root_cause
 
 if TYPE_CHECKING:
     from ..client import ExecutionInfo
@@ -34,6 +33,7 @@ def mute_failure_lines() -> None:
 def report_outcome(info: ExecutionInfo, out: TextIO, *, as_json: bool, **more: Any) -> int:
     """Writes an execution's result to `out`, or its error to stderr. Returns the exit code. `more` joins the JSON."""
     from ..client.views import error_line
+    from ..testing.root_cause import root_cause
 
     error = info.error
     root = error and root_cause(error)

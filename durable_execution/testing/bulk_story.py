@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..protocol.events import Entry
 from ..serialization.faults import clip
 from .bulk_jobs import Job, Sample
+from .root_cause import where
 
 _LISTED_FAILURES = 10
 _ERROR_CHARACTERS = 160
@@ -21,7 +22,7 @@ class BulkStory:
         job, was_known = self._job, self._job.is_known
         listed = list(filter(self._sample.takes, job.read(entry)))
         for failure in listed:
-            yield f"item {failure.item} failed  {clip(failure.why, _ERROR_CHARACTERS)}"
+            yield f"item {failure.item} failed  {clip(failure.why, _ERROR_CHARACTERS)}{where(failure.error)}"
         tenths = 10 * job.done // (job.total or 1)
         if is_last:
             yield from self.close(job.outcome)

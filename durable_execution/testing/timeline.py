@@ -10,27 +10,29 @@ from ..protocol.events import ENDINGS, Entry
 from ..protocol.kinds import label_of
 from ..protocol.messages import id_digest
 from ..protocol.qualifiers import execution_name_of
+from ..protocol.records import CANCEL_REQUEST
 from ..serialization.faults import clip
 from ..terminal import safe_text
-from .bulk_jobs import Job, Jobs
+from .batches import MEMBERS, batch_in, failures_counted_in
+from .bulk_jobs import FailedItem, Job, Jobs, Sample
 from .bulk_story import BulkStory
+from .readable import readable_json, readable_name, readable_payload
+from .root_cause import where
 from .wording import HOLD_REASONS, envelope_in, is_seal, letter_in, note_in
 
 Json = Mapping[str, Any]
 
 _TEXT_CHARACTERS = 80
-_TOLD_APART = (
-    *(kinds.WAIT_FOR_CALLBACK, kinds.WAIT_FOR_CONDITION, kinds.TIMER, kinds.CANCEL, *kinds.BOOKKEEPING),
-    *(kinds.HISTORY_FULL, kinds.SEAL, kinds.HAND_OVER, kinds.START, kinds.SEND, kinds.END_CHILD, kinds.MAP_STEPS),
-)
-"""Any other operation goes by its type."""
+_LISTED_FAILURES = 10
+_WITHOUT_OUTCOME = {kinds.TIMER: "not fired", CANCEL_REQUEST: "unused"}
+"""It is usual for these to have none. Any other operation is "left open"."""
 
 
 def timeline(events: Iterable[Json]) -> list[str]:
     """One line for each event of GetDurableExecutionHistory's JSON, oldest first, timed from the first.
 
     History has no event for a cancel. An operation that is still open when its context or the execution ends gets a
-    line there, which says that it was left unfinished. An inbox's slots and their seals get none, and its messages do.
+    line there, which says that it was left open. An inbox's slots and their seals get none, and its messages do.
     The pages of a `map_steps` are folded into its progress.
     """
     narrator, rows, origin = Narrator(), [], None
@@ -48,7 +50,11 @@ class _Operation:
     label: str
     parent_id: str | None
     depth: int
+    subtype: str | None = None
     attempts: int = 0
+    has_members: bool = False
+    """Of a map or a parallel: whether its items have records, which those of a flat one lack."""
+    failed_children: int = 0
 
     def says(self, text: str) -> str:
         return f"{'  ' * self.depth}{self.label}: {text}"
@@ -77,7 +83,9 @@ class Narrator:
         if entry.type == "InvocationCompleted":
             yield from self.catch_up(with_others=False)
             self._invocations += 1
-            yield f"-- invocation {self._invocations} {'failed' if entry.has_error else 'ended'}{_data(entry)}"
+            request_id = entry.details.get("RequestId") if entry.has_error else None
+            request = f"  request {clip(request_id, _TEXT_CHARACTERS)}" if request_id else ""
+            yield f"-- invocation {self._invocations} {'failed' if entry.has_error else 'ended'}{_data(entry)}{request}"
         elif entry.type == "ExecutionStarted":
             yield from self._tell_start(entry)
         elif entry.subject == "Execution":
@@ -111,8 +119,7 @@ class Narrator:
             yield operation.says(f"{story.progress()}, rests for {_span(entry.details.get('Duration') or 1)}")
         elif is_own and entry.verb != "Started":
             *others, last = story.close(entry.verb_in_words)
-            error = _quoted(error_line(recorded_error(entry.payload("Error"))))
-            yield from map(operation.says, [*others, last + error])
+            yield from map(operation.says, [*others, last + _error(entry)])
         elif is_own and job.id not in self._open:
             self._open[job.id] = operation
             yield operation.says("started")
@@ -125,7 +132,7 @@ class Narrator:
         if (envelope := envelope_in(entry)) is None:
             yield f"execution started{_data(entry)}"
             return
-        yield f"execution {envelope.generation + 1} started{_quoted(envelope.input)}"
+        yield f"execution {envelope.generation + 1} started{_quoted(readable_json(envelope.input))}"
         self._message_ids.update(envelope.ids)
         for text in envelope.messages:
             yield self._message(text, "inherited")
@@ -180,11 +187,18 @@ class Narrator:
             self._open.pop(event["Id"], None)
             if entry.subject == "Context":
                 yield from self._leave(event["Id"])
+            if entry.verb in ("Failed", "TimedOut", "Stopped") and operation.parent_id in self._seen:
+                self._seen[operation.parent_id].failed_children += 1
+        if entry.type == "ContextSucceeded" and operation.subtype in MEMBERS:
+            yield from map(operation.says, _batch_lines(entry, operation, MEMBERS[operation.subtype]))
+            return
         text = entry.verb_in_words + (_terms(entry.details) if entry.verb == "Started" else "")
         if subtype == kinds.HOLD and entry.verb == "Started" and event.get("Name") in HOLD_REASONS:
             text += f", as {HOLD_REASONS[event['Name']]}"
         elif subtype == kinds.HOLD and entry.verb == "Succeeded":
             text = "ended"
+        elif operation.subtype == CANCEL_REQUEST and entry.verb in ("Succeeded", "Failed"):
+            text = "received"
         elif entry.subject == "Step":
             attempt = entry.attempt or operation.attempts + 1
             if entry.verb != "Started":
@@ -194,10 +208,16 @@ class Narrator:
 
     def _operation(self, event: Json, kind: str) -> _Operation:
         if event["Id"] not in self._seen:
-            label = label_of(event["SubType"] if event.get("SubType") in _TOLD_APART else kind).in_history
-            label = _named(label, event.get("Name"))
-            parent = self._seen.get(event.get("ParentId"))
-            self._seen[event["Id"]] = _Operation(label, event.get("ParentId"), parent.depth + 1 if parent else 1)
+            subtype, parent = event.get("SubType"), self._seen.get(event.get("ParentId"))
+            label = clip(label_of(subtype or kind).in_history, _TEXT_CHARACTERS)
+            if parent is not None:
+                parent.has_members |= label in MEMBERS.values()
+                if label == "step" and parent.subtype == kinds.WAIT_FOR_CALLBACK:
+                    label = "submitter"
+            if subtype != CANCEL_REQUEST:  # its name only repeats its kind
+                label = _named(label, readable_name(event.get("Name") or ""))
+            depth = parent.depth + 1 if parent else 1
+            self._seen[event["Id"]] = _Operation(label, event.get("ParentId"), depth, subtype)
         return self._seen[event["Id"]]
 
     def _leave(self, context_id: str | None) -> Iterator[str]:
@@ -207,8 +227,26 @@ class Narrator:
             if context_id is None or operation.parent_id in ended:
                 ended.add(operation_id)
                 story = self._stories.pop(operation_id, None)
-                lines = story.close("left unfinished") if story else ["left unfinished"]
+                words = _WITHOUT_OUTCOME.get(operation.subtype or "", "left open")
+                lines = story.close(words) if story else [words]
                 yield from map(self._open.pop(operation_id).says, lines)
+
+
+def _batch_lines(entry: Entry, operation: _Operation, noun: str) -> Iterator[str]:
+    stored = entry.payload("Result")
+    if (batch := batch_in(stored)) is None:
+        if count := max(operation.failed_children, failures_counted_in(stored)):
+            yield f"had failures, {count:,} failed"
+        else:
+            yield f"{'succeeded' if operation.has_members else 'ended'}{_data(entry)}"
+        return
+    if not operation.has_members:  # else each has had its line
+        sample = Sample(_LISTED_FAILURES)
+        for index, member in enumerate(batch.members):
+            if member.state == "failed" and sample.takes(failure := FailedItem(index, entry.at, member.error, None)):
+                yield f"{noun} {index} failed{_quoted(failure.why)}{where(member.error)}"
+    has_failures = batch.count_of("failed") or (operation.has_members and operation.failed_children)
+    yield f"{'had failures' if has_failures else 'succeeded'}, {batch.summary}"
 
 
 def _terms(details: Json) -> str:
@@ -222,7 +260,12 @@ def _terms(details: Json) -> str:
 def _data(entry: Entry) -> str:
     """The event's error, result or input."""
     key = "Result" if entry.details.get("Result") else "Input"
-    return _quoted(error_line(recorded_error(entry.payload("Error"))) or entry.payload(key))
+    return _error(entry) or _quoted(readable_payload(entry, key))
+
+
+def _error(entry: Entry) -> str:
+    error = recorded_error(entry.payload("Error"))
+    return _quoted(error_line(error)) + where(error)
 
 
 def _named(kind: str, name: str | None) -> str:

@@ -10,6 +10,7 @@ from ..protocol import kinds, raw_json
 from ..protocol.continuations import Envelope, read_envelope
 from ..protocol.events import Entry
 from ..protocol.messages import Letter, read_message
+from .readable import readable_json
 
 HOLD_REASONS = {
     "nondeterminism": "the code does not match the history",
@@ -30,6 +31,7 @@ class Note(NamedTuple):
 def letter_in(text: str | None) -> tuple[Letter, str]:
     """A message, and its type and body as one text. What is no message stays as it came."""
     letter = read_message(text or "")
+    letter = letter._replace(body=readable_json(letter.body))
     return letter, (text or "") if letter.fault else " ".join(filter(None, (letter.class_name, letter.body)))
 
 
@@ -38,7 +40,7 @@ def note_in(subtype: str | None, payload: str | None) -> Note | None:
     if subtype not in (kinds.REPLY, kinds.REFUSAL, kinds.PUBLISH, kinds.PATCH, kinds.UNREAD):
         return None
     try:
-        members = raw_json.members(payload or "")
+        members = raw_json.members(readable_json(payload or ""))
         match subtype:
             case kinds.REPLY:
                 return Note(_text(members["id"]), members["value"])

@@ -94,7 +94,7 @@ async def test_a_job_is_shown_while_it_runs_rests_and_after_a_cancel(views):
     await execution.cancel()
     told, drawn, _ = texts = views((await execution.wait()).history)
     assert all_say(texts, "99 of 100, 1 failed", "LookupError: no 1")
-    assert "map steps bulk: left unfinished, 99 of 100, 1 failed" in told
+    assert "map steps bulk: left open, 99 of 100, 1 failed" in told
     assert "cancelled" in next(line for line in drawn.splitlines() if "bulk map steps" in line)
 
 

@@ -1,4 +1,4 @@
-"""Histories to draw."""
+"""Histories to draw, and the ways to find their rows in a page."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from integration_functions import demo, fakes
 from . import club
 
 START = 1_800_000_000
+MARKUP = """</script></title><!-- <img src=x onerror="document.title='ran'"> $data &amp;"""
 
 
 def order_history():
@@ -75,6 +76,14 @@ def history_full_of(text):
         name=text,
         payload=text,
     )
+
+
+def row(page, name):
+    return page.locator(".row", has=page.locator("b").get_by_text(name, exact=True))
+
+
+async def names(page):
+    return await page.locator(".row b").all_text_contents()
 
 
 def save(events, folder):

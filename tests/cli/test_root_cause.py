@@ -9,10 +9,10 @@ import pytest
 from durable_execution import Retry, durable_execution
 from durable_execution.cli.main import main
 from durable_execution.cli.outcome import report_outcome
-from durable_execution.cli.root_cause import root_cause
 from durable_execution.client.info import execution_info
 from durable_execution.client.views import RecordedError
 from durable_execution.testing import LocalRunner
+from durable_execution.testing.root_cause import root_cause
 
 from .show_samples import save
 
@@ -66,7 +66,7 @@ def test_show_gives_it_for_each_failed_row(execution, tmp_path, capsys, monkeypa
 
     text = capsys.readouterr().out
     assert (text.count("root cause: JSONDecodeError"), text.count(f"at {PLACE}")) == (3, 3)
-    assert page.read_text().count(f"{PLACE}: {SUMMARY}") == 3
+    assert [page.read_text().count(part) for part in (f"root cause: {SUMMARY}", f'{PLACE}"')] == [3, 3]
 
 
 @pytest.mark.parametrize("data", [None, "7", "{", '{"durable_execution":1,"cause":7}', '{"cause":{"class":"X"}}'])

@@ -1,37 +1,34 @@
 """`show --html`, in Chromium."""
 
 import json
-import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from pytest_asyncio import fixture
 
 from durable_execution.cli.main import main
 
-from .show_samples import event, history, history_full_of, large_history, order_history, save, subscription_history
+from .show_samples import (
+    MARKUP,
+    event,
+    history,
+    history_full_of,
+    large_history,
+    names,
+    order_history,
+    row,
+    save,
+    subscription_history,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-MARKUP = """</script></title><!-- <img src=x onerror="document.title='ran'"> $data &amp;"""
 
 
 @pytest.fixture(scope="module")
 def order():
     with ThreadPoolExecutor(1) as thread:  # it runs a loop of its own
         return thread.submit(order_history).result()
-
-
-@fixture(scope="module", loop_scope="module")
-async def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("These tests need `chromium` on PATH.")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-        yield browser
-        await browser.close()
 
 
 @fixture(loop_scope="module")
@@ -53,14 +50,6 @@ async def visit(browser, tmp_path):
     for page in pages:
         await page.close()
     assert surprises == []
-
-
-def row(page, name):
-    return page.locator(".row", has=page.locator("b").get_by_text(name, exact=True))
-
-
-async def names(page):
-    return await page.locator(".row b").all_text_contents()
 
 
 async def test_an_error_says_where_it_was_raised(visit, order):
@@ -128,7 +117,7 @@ async def test_the_keyboard_reaches_everything(visit, order):
     await press("ArrowLeft")
     await expect(row(page, "choose_carrier")).to_be_focused()
     await press("/", *"ship")
-    assert await names(page) == ["invocations", "execution", "ship"]
+    assert await names(page) == ["execution", "ship"]
 
 
 async def test_filters_keep_the_way_to_each_match(visit, order):
@@ -139,8 +128,64 @@ async def test_filters_keep_the_way_to_each_match(visit, order):
     await page.get_by_label("Errors and cancellations").check()
     assert (await names(page))[2:] == ["charge", "choose_carrier", "freight_quote"]
     await page.get_by_label("Filter operations").fill("gatewaydown")
-    assert (await names(page))[2:] == ["charge"]
-    await expect(page.get_by_role("status")).to_have_text("1 of 9 match")
+    assert await names(page) == ["execution", "charge"]
+    await expect(page.get_by_role("status")).to_have_text("1 of 11 match")
+
+
+async def test_the_filter_sees_every_row_and_a_match_can_be_unfolded(visit, order):
+    page = await visit(order)
+    field = page.get_by_label("Filter operations")
+
+    for text, found in [
+        ("runtime.exiterror", ["invocations"]),
+        ("execution succeeded", ["execution"]),
+        ("attempt 2 succeeded", ["execution", "charge"]),
+        ("choose_carrier context", ["execution", "choose_carrier"]),
+    ]:
+        await field.fill(text)
+        assert await names(page) == found
+    await row(page, "choose_carrier").press("ArrowRight")
+    assert (await names(page))[2:] == ["post_quote", "freight_quote", "timer"]
+
+    await field.fill("ship")
+    await page.goto("about:blank")
+    await page.go_back()
+    await expect(field).to_have_value("ship")
+    await expect(page.locator(".row b")).to_have_text(["execution", "ship"])
+
+
+async def test_no_fold_or_filter_hides_a_failure_or_a_cancel_request(visit):
+    page = await visit(
+        history(
+            event("CallbackSucceeded", 0, "r", subtype="CancelRequest"),
+            event("ContextStarted", 0, "m", name="send", subtype="Map"),
+            event("ContextStarted", 0, "i", parent="m", name="careful", subtype="MapIteration"),
+            event("StepFailed", 1, "s", parent="i", name="caught"),
+            event("ContextSucceeded", 1, "i"),
+            event("ContextSucceeded", 1, "m"),
+        ),
+        width=340,
+    )
+    await expect(page.locator(".inside")).to_have_count(0)
+
+    await page.get_by_text("Collapse all").click()
+    await expect(row(page, "send").get_by_text("1 failed inside")).to_be_visible()
+    await expect(row(page, "send").locator(".ok")).to_have_count(0)
+    await page.get_by_label("Filter operations").fill("careful")
+    await expect(row(page, "careful").get_by_text("1 failed inside")).to_be_visible()
+    await page.get_by_label("Filter operations").fill("")
+    await page.get_by_label("Errors and cancellations").check()
+    assert await names(page) == ["execution", "cancel request", "send", "careful", "caught"]
+
+
+async def test_on_a_phone_the_details_have_the_whole_name_and_traces_wrap(visit):
+    page = await visit(history_full_of("W" * 400), width=340)
+
+    await page.locator(".row", has_text="step").click()
+    await page.get_by_text("Stack trace").click()
+
+    await expect(page.locator(".facts dd").first).to_have_text("W" * 400)
+    assert await page.locator("details[open] pre").evaluate("e => e.scrollWidth <= e.clientWidth")
 
 
 async def test_names_and_payloads_stay_text(visit):
@@ -204,7 +249,7 @@ async def test_thirty_thousand_operations_start_folded_and_can_be_searched(visit
     await page.get_by_text("Show more (29,503 rows left)").click()
     await expect(page.locator(".row")).to_have_count(1000)
     await page.get_by_label("Filter operations").fill("scale-14999")
-    assert (await names(page))[2:] == ["resize", "photo-14999", "scale-14999"]
+    assert await names(page) == ["execution", "resize", "photo-14999", "scale-14999"]
 
 
 async def test_a_chain_folds_by_execution_and_its_messages_stay_text(visit):

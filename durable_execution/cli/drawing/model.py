@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...client.history import split_chain
 from ...client.state import Wire, operations_in
 from ...protocol.events import ENDINGS, Entry, Event
-from ...protocol.kinds import HAND_OVER, HOLD, MAP, MAP_ITERATION, ORDER, PARALLEL, PARALLEL_BRANCH, PUBLISH, label_of
+from ...protocol.kinds import HAND_OVER, HOLD, MAP_ITERATION, ORDER, PARALLEL_BRANCH, PUBLISH, TIMER, label_of
 from ...protocol.qualifiers import execution_name_of
 from ...protocol.records import CANCEL_REQUEST, TYPE_NAMES
 from ...serialization.json_text import object_in
+from ...testing.batches import MEMBERS, batch_in
+from ...testing.readable import readable_json, readable_name
 from ...testing.wording import HOLD_REASONS, envelope_in, is_seal, note_in
 from .bulk import Bulk
+from .failures import count_failures, read_batch
 from .inbox import Inbox
 from .rows import FAILURES, LEGEND, UNFINISHED, Attempt, Look, Row, Span, error_in, payload_in
 from .times import duration, instant
@@ -23,7 +25,6 @@ _LOOKS: dict[str, Look] = {"STEP": "ran", "CONTEXT": "context"}
 _TEXT_FACTS = {"FunctionName": "Function", "DurableExecutionArn": "Execution", "CallbackId": "Callback id"}
 _DURATION_FACTS = {"Duration": "Waits for", "Timeout": "Timeout", "HeartbeatTimeout": "Heartbeat timeout"}
 _PLACE = "Place in its chain"
-_ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u(?!00)[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4})")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ class Drawing:
 def drawing_of(events: Sequence[Event]) -> Drawing:
     """`events` is what `read_history` returned."""
     parts = [_drawing_of_one(part) for part in split_chain(events)]
-    return parts[0] if len(parts) == 1 else _joined(parts)
+    drawing = parts[0] if len(parts) == 1 else _joined(parts)
+    count_failures(drawing.rows)
+    return drawing
 
 
 def _joined(parts: list[Drawing]) -> Drawing:
@@ -91,9 +94,9 @@ def _drawing_of_one(events: Sequence[Event]) -> Drawing:
     bulk = Bulk(entries)
     wires = [wire for wire in wires if wire["Id"] in parents or wire["Id"] not in bulk.folded]
     rows = {wire["Id"]: _operation(wire, own_entries[wire["Id"]]) for wire in wires}
-    published = envelope.published if envelope else None
+    published = readable_json(envelope.published) if envelope and envelope.published else None
     if envelope is not None:
-        execution.input = envelope.input
+        execution.input = readable_json(envelope.input)
         execution.facts |= {_PLACE: str(envelope.generation + 1), "Predecessor": str(envelope.previous_arn)}
     cancelled_at = next((row.end for row in rows.values() if row.state == "received"), None)
     if cancelled_at is not None and execution.error and execution.error.type == "ExecutionCanceled":
@@ -125,6 +128,9 @@ def _drawing_of_one(events: Sequence[Event]) -> Drawing:
             _add_bar(row, _LOOKS.get(wire["Type"], "waited"))
         else:
             _add_attempts(row, own_entries[wire["Id"]], record=bool(label_of(wire.get("SubType", "")).state))
+    for wire in wires:
+        if wire["Type"] == "CONTEXT" and wire.get("SubType") in MEMBERS:
+            read_batch(rows[wire["Id"]], wire["SubType"], own_entries[wire["Id"]][-1].payload("Result"))
     execution.facts["Id"] = root["Id"]
     if folded := inbox.rows():
         execution.children = sorted([*folded, *execution.children], key=lambda row: row.start)
@@ -182,7 +188,8 @@ def _invocations(entries: list[Entry], execution: Row) -> Row:
         if entry.type == "InvocationCompleted":
             start, end = sorted(entry.details.get(key) or entry.at for key in ("StartTimestamp", "EndTimestamp"))
             title = f"invocation {len(row.attempts) + 1}"
-            row.attempts.append(Attempt(title, start, end, "failed" if entry.has_error else "ended", error_in(entry)))
+            outcome, request_id = "failed" if entry.has_error else "ended", entry.details.get("RequestId")
+            row.attempts.append(Attempt(title, start, end, outcome, error_in(entry), request_id=request_id))
             row.spans.append(Span(start, end, "failed" if entry.has_error else "invocation"))
             unreported = None
         elif unreported is None and entry.type.endswith("Started") and entry.type != "ExecutionStarted":
@@ -199,7 +206,7 @@ def _operation(wire: Wire, entries: list[Entry]) -> Row:
     start, first, last = wire["StartTimestamp"], entries[0].details, entries[-1]
     name = None if subtype == CANCEL_REQUEST else wire.get("Name")  # its name only repeats its kind
     label = label_of(subtype)
-    row = Row(name and _unescaped(name), label.in_history, start, start, timed="EndTimestamp" in wire)
+    row = Row(name and readable_name(name), label.in_history, start, start, timed="EndTimestamp" in wire)
     row.input = payload_in(entries[0], "Input")
     row.facts = {"Status": wire["Status"], "Id": wire["Id"]}
     if name and name != row.name:
@@ -217,24 +224,15 @@ def _operation(wire: Wire, entries: list[Entry]) -> Row:
         elif subtype == CANCEL_REQUEST:  # failing the callback cancels too
             row.state, row.note = "received", _reason(row.error.message if row.error else row.result)
             row.error = None
-        elif row.state == "succeeded" and label.state and (note := note_in(subtype, row.result)):
+        elif row.state == "succeeded" and label.state and (note := note_in(subtype, last.payload("Result"))):
             row.name, row.state, row.note = note.about, note.state or label.state, note.text
             row.result = note.text or None
         elif row.state == "succeeded" and label.state:
             row.state = label.state
             row.note = _reason((object_in(row.result or "") or {}).get("reason"))
-        elif subtype in (MAP, PARALLEL):
-            row.note = _early_end(object_in(row.result or "") or {})
+        elif subtype in MEMBERS and (batch := batch_in(last.payload("Result"))) and batch.count_of("cancelled"):
+            row.note = batch.summary
     return row
-
-
-def _early_end(batch: Wire) -> str:
-    """Only this SDK's own batch result says that branches were cancelled."""
-    items = batch.get("items")
-    if batch.keys() != {"reason", "items"} or not isinstance(items, list):
-        return ""
-    count = sum(isinstance(item, list) and item[:1] == ["CANCELLED"] for item in items)
-    return f"{count:,} cancelled ({batch['reason']})" if count else ""
 
 
 def _settle(row: Row, wire: Wire, parent: Row, cancelled_at: float | None) -> None:
@@ -250,6 +248,8 @@ def _settle(row: Row, wire: Wire, parent: Row, cancelled_at: float | None) -> No
         row.state, row.end = "cancelled", cancelled_at
     elif wire.get("SubType") in (MAP_ITERATION, PARALLEL_BRANCH) and parent.timed and parent.note:
         row.state = "cancelled"  # the batch's note counts it
+    elif wire.get("SubType") == TIMER:  # as is usual for a timeout
+        row.state = "not fired"
     else:
         row.state = "left open"
         if parent.timed:
@@ -264,7 +264,7 @@ def _add_bar(row: Row, look: Look) -> None:
     elif row.state in UNFINISHED:
         row.spans.append(Span(row.start, row.end, "cancelled"))
     else:
-        row.spans.append(Span(row.start, row.end, look if row.timed else "open"))
+        row.spans.append(Span(row.start, row.end, look if row.timed or row.state == "not fired" else "open"))
         if row.state in FAILURES:
             row.spans.append(Span(row.end, row.end, "failed"))
 
@@ -306,8 +306,3 @@ def _depth_first(root: Row) -> Iterator[Row]:
 
 def _reason(reason: object) -> str:
     return f"reason: {reason}" if reason else ""
-
-
-def _unescaped(name: str) -> str:
-    """The service takes only ASCII names, so this SDK stores other characters as escapes."""
-    return _ESCAPE.sub(lambda escape: chr(int(escape[1][1:], 16)), name)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import json
+from collections import Counter
 from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
@@ -14,11 +15,12 @@ from ...protocol.events import Event
 from ...terminal import safe_text
 from ...testing.bulk_jobs import FailedItem, Sample
 from ...testing.cost import Cost, money
+from ...testing.readable import readable_json
+from ...testing.root_cause import root_cause
 from ...testing.timeline import timeline
-from ..root_cause import root_cause
 from .axis import Axis
 from .model import Drawing
-from .rows import FAILURES, UNFINISHED, Attempt, Row, summary
+from .rows import FAILURES, UNFINISHED, Attempt, Row, summary, tone_of
 from .times import duration, instant, offset
 
 _PAYLOAD_CHARACTERS = 20_000
@@ -32,22 +34,26 @@ _AXIS_COLUMNS = (40, 60, 90, 130)
 Json = dict[str, Any]
 
 
+def asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
 def page(drawing: Drawing, events: Sequence[Event], cost: Cost) -> str:
-    template, style, script = (
-        files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
-    )
-    return Template(template).substitute(
+    style, script = asset("page.css"), asset("page.js") + 'showDrawing(JSON.parse(byId("data").textContent));\n'
+    return Template(asset("page.html")).substitute(
+        chart=asset("chart.html"),
         title=html.escape(_line(drawing.execution.name or "execution")),
         style=style,
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
         # With no "<", nothing in it can close its element.
-        data=json.dumps(_data(drawing, events, cost), separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(page_data(drawing, events, cost), separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
-def _data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
+def page_data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
+    """What the script's `showDrawing` takes."""
     axis, execution = Axis(drawing), drawing.execution
     invocations = drawing.invocations.attempts
     failed = sum(attempt.outcome == "failed" for attempt in invocations)
@@ -60,9 +66,18 @@ def _data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
     }
     if drawing.executions > 1:
         figures["Executions"] = f"{drawing.executions:,}"
-    if failed_items := sum(len(row.job.failures) for row in drawing.operations if row.job):
+    if failed_items := sum(len(_failed_items(row)) for row in drawing.operations):
         figures["Failed items"] = f"{failed_items:,}"  # their rows may be in a context that starts folded
     figures["Estimated cost"] = money(cost.dollars)
+    seen: Counter[str] = Counter()
+    rows = [_row(row, axis, execution.start) for row in drawing.rows]
+    for row, drawn in zip(drawing.rows, rows, strict=True):
+        # A row keeps its key as history grows. A successor uses its predecessor's ids again.
+        seen[identity := row.facts.get("Id", row.kind)] += 1
+        drawn["key"] = f"{seen[identity]} {identity}"
+    log = timeline(events[:_LOG_EVENTS])
+    if (left_out := len(events) - _LOG_EVENTS) > 0:
+        log.append(f"… and {left_out:,} more events, which `show --json` prints")
     return {
         "figures": figures,
         "cost": str(cost),
@@ -71,9 +86,14 @@ def _data(drawing: Drawing, events: Sequence[Event], cost: Cost) -> Json:
         "cutCount": len(axis.cuts),
         "cuts": axis.cuts if len(axis.cuts) <= _MARKED_CUTS else [],
         "ticks": [(columns, axis.ticks(columns)) for columns in _AXIS_COLUMNS],
-        "rows": [_row(row, axis, execution.start) for row in drawing.rows],
-        "log": "\n".join(timeline(events)) if len(events) <= _LOG_EVENTS else None,
+        "rows": rows,
+        "log": "\n".join(log),
+        "logTitle": "Event log" + (f" (the first {_LOG_EVENTS:,} of {len(events):,} events)" if left_out > 0 else ""),
     }
+
+
+def _failed_items(row: Row) -> list[FailedItem]:
+    return row.job.failures if row.job else row.failed_items
 
 
 def _row(row: Row, axis: Axis, origin: float) -> Json:
@@ -84,10 +104,9 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
     elif errors and errors[-1].error:
         remark = f"{errors[-1].title}: {summary(errors[-1].error)}"
     sample = Sample(_LISTED_ITEMS)
-    items = list(filter(sample.takes, row.job.failures)) if row.job else []
-    if row.job:
-        first = items and f"item {items[0].item}: {items[0].why}"
-        remark = "  ·  ".join(filter(None, (row.job.progress, remark, first or None)))
+    items = list(filter(sample.takes, _failed_items(row)))
+    first = f"{row.member} {items[0].item}: {items[0].why}" if items else None
+    remark = "  ·  ".join(filter(None, (row.job.progress if row.job else None, remark, first)))
     times = {"Started": f"{instant(row.start)} (+{offset(row.start - origin)})"} if row.facts else {}
     if row.timed:
         times["Ended"] = f"{instant(row.end)} (+{offset(row.end - origin)})"
@@ -96,15 +115,14 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
     listed = not row.depth or len(row.attempts) > 1 or not row.timed
     return _present(
         name=_line(row.name) if row.name and row.depth else None,
+        wholeName=_cut(safe_text(row.name)) if row.name and len(row.name) > _LINE_CHARACTERS else None,
         kind=_line(row.kind),
         depth=row.depth,
         state=row.state,
-        tone="bad"
-        if row.state in FAILURES
-        else "warn"
-        if row.state in UNFINISHED
-        else row.state == "succeeded" and "ok",
+        tone=tone_of(row.state),
         took=row.took,
+        failuresInside=row.failures_inside if row.children else None,
+        notable=row.state in (*UNFINISHED, "received", "ended", "on hold", "unread") and row.kind != "hold",
         remark=_line(remark),
         erred=row.state in (*FAILURES, "refused")
         or bool(items or (row.job and not row.job.is_known))
@@ -119,14 +137,14 @@ def _row(row: Row, axis: Axis, origin: float) -> Json:
         error=None if listed and errors else _error(row.error),
         attempts=[_attempt(attempt, origin) for attempt in row.attempts] if listed else None,
         progress=row.job and row.job.progress,
-        items=[_item(item, origin) for item in items],
+        items=[_item(item, row.member, origin) for item in items],
         otherItems=sample.others,
     )
 
 
-def _item(failure: FailedItem, origin: float) -> Json:
+def _item(failure: FailedItem, noun: str, origin: float) -> Json:
     return {
-        "title": f"item {failure.item}",
+        "title": f"{noun} {failure.item}",
         "outcome": "failed",
         "when": f"stored at +{offset(failure.at - origin)}",
         "error": _error(failure.error) or {"summary": _cut(failure.why)},
@@ -137,7 +155,9 @@ def _attempt(attempt: Attempt, origin: float) -> Json:
     return _present(
         title=attempt.title,
         outcome=attempt.outcome,
-        when=f"at +{offset(attempt.start - origin)}, took {duration(attempt.end - attempt.start)}",
+        when=f"started {instant(attempt.start)} (+{offset(attempt.start - origin)}), "
+        f"took {duration(attempt.end - attempt.start)}",
+        request=attempt.request_id and _line(f"request {attempt.request_id}"),
         error=_error(attempt.error),
         result=None if attempt.outcome == "succeeded" else _cut(attempt.result),
     )
@@ -148,8 +168,12 @@ def _error(error: RecordedError | None) -> Json | None:
         return None
     root = root_cause(error)
     trace = "\n".join(str(frame).rstrip("\n") for frame in error.stack_trace)
+    origin = (root.summary and f"root cause: {root.summary}", root.place and f"at {root.place}") if root else ()
     return _present(
-        summary=_cut(summary(error)), origin=root and _cut(str(root)), data=_cut(error.data), trace=_cut(trace)
+        summary=_cut(summary(error)),
+        origin=_cut("\n".join(filter(None, origin))),
+        data=_cut(error.data and readable_json(error.data)),
+        trace=_cut(trace),
     )
 
 

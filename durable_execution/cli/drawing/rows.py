@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from ...client.views import RecordedError, error_line, recorded_error
 from ...protocol.events import Entry
-from ...testing.bulk_jobs import Job
+from ...testing.bulk_jobs import FailedItem, Job
+from ...testing.readable import readable_payload
 from .times import duration
 
 Look = Literal["context", "invocation", "ran", "waited", "delay", "open", "cancelled", "record", "message", "failed"]
@@ -44,6 +45,7 @@ class Attempt(NamedTuple):
     outcome: str
     error: RecordedError | None = None
     result: str | None = None
+    request_id: str | None = None
 
 
 @dataclass(slots=True)
@@ -66,6 +68,10 @@ class Row:
     """These three are a message's."""
     job: Job | None = None
     """The progress of a `map_steps`."""
+    failed_items: list[FailedItem] = field(default_factory=list)
+    """Those that the result of a map or a parallel lists."""
+    failures_inside: int = 0
+    """At any depth, whether or not the workflow caught them."""
     facts: dict[str, str] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
@@ -77,13 +83,23 @@ class Row:
         return " ".join(filter(None, (self.class_name, self.body)))
 
     @property
+    def member(self) -> str:
+        """What its `failed_items` are called."""
+        return "branch" if self.kind == "parallel" else "item"
+
+    @property
     def took(self) -> str:
         momentary = self.reply is None and self.spans and self.spans[0].look in ("record", "message")
         return duration(self.end - self.start) if self.timed and not momentary else ""
 
 
+def tone_of(state: str) -> str:
+    """The class that colours it in a page."""
+    return "bad" if state in FAILURES else "warn" if state in UNFINISHED else "ok" if state == "succeeded" else ""
+
+
 def payload_in(entry: Entry, key: str) -> str | None:
-    payload: str | None = entry.payload(key)
+    payload = readable_payload(entry, key)
     return _LEFT_OUT if payload is None and entry.left_out(key) else payload
 
 

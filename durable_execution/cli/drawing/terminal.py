@@ -7,13 +7,13 @@ from itertools import groupby
 
 from ...client.views import RecordedError
 from ...terminal import safe_text
-from ...testing.bulk_jobs import Job, Sample
+from ...testing.bulk_jobs import FailedItem, Job, Sample
 from ...testing.cost import Cost
-from ..root_cause import root_cause
+from ...testing.root_cause import root_cause
 from .axis import Axis, Tick, uncrowded
 from .model import Drawing
 from .rows import FAILURES, UNFINISHED, Look, Row, summary
-from .times import instant
+from .times import duration, instant
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
 _PENS: dict[Look, tuple[str, str]] = {
@@ -212,16 +212,23 @@ class _Terminal:
 
 def _remarks(row: Row, room: int) -> Iterator[Piece]:
     if row.job is not None:
-        yield from _items(row.job, room)
-    failed = [(attempt.title, attempt.error) for attempt in row.attempts if attempt.error]
+        yield from _progress(row.job, room)
+        yield from _items(row.job.failures, "item", room)
+    elif not any(child.kind == row.member for child in row.children):  # else each has a row
+        yield from _items(row.failed_items, row.member, room)
+    failed = [(attempt, attempt.error) for attempt in row.attempts if attempt.error]
     if len(failed) > _ERRORS_PER_ROW:
         yield f"{len(failed) - _ERRORS_PER_ROW:,} earlier errors, then:", _DIM
-    for title, error in failed[-_ERRORS_PER_ROW:]:
-        yield f"{title}: {summary(error)}", _RED
+    for attempt, error in failed[-_ERRORS_PER_ROW:]:
+        yield f"{attempt.title}: {summary(error)}", _RED
+        yield from _origin(error, room)
+        if row.kind == "invocations" and not row.depth:  # what finds it in the function's log
+            yield f"started {instant(attempt.start)}, took {duration(attempt.end - attempt.start)}", _DIM
+            if attempt.request_id:
+                yield f"request {attempt.request_id}", _DIM
     if row.error and not failed:
         yield summary(row.error), _state_style(row.state)
-    if last_error := row.error or (failed[-1][1] if failed else None):
-        yield from _origin(last_error, room)
+        yield from _origin(row.error, room)
     if row.depth and len(row.attempts) > len(failed) + 1:
         yield f"{len(row.attempts):,} attempts", _DIM
     if row.state == "waiting" and "Due" in row.facts:
@@ -231,18 +238,21 @@ def _remarks(row: Row, room: int) -> Iterator[Piece]:
     if row.reply is not None:
         yield f"reply: {row.reply}", ""
     if row.note:
-        yield row.note, _DIM
+        yield row.note, _RED if row.state == "had failures" else _DIM
 
 
-def _items(job: Job, room: int) -> Iterator[Piece]:
+def _progress(job: Job, room: int) -> Iterator[Piece]:
     """Counts are wrapped, as a cut could hide a failure."""
     style = _RED if job.failures else "" if job.is_known else _YELLOW
     yield from ((line, style) for line in textwrap.wrap(job.progress, max(room, 1)))
-    sample, kinds = Sample(_LISTED_ITEMS), set()
-    for failure in filter(sample.takes, job.failures):
-        yield f"item {failure.item}: {failure.why}", _RED
-        if failure.error is not None and failure.kind not in kinds:
-            kinds.add(failure.kind)
+
+
+def _items(failures: list[FailedItem], noun: str, room: int) -> Iterator[Piece]:
+    sample, origins = Sample(_LISTED_ITEMS), set()
+    for failure in filter(sample.takes, failures):
+        yield f"{noun} {failure.item}: {failure.why}", _RED
+        if failure.error is not None and (origin := (failure.kind, root_cause(failure.error))) not in origins:
+            origins.add(origin)
             yield from _origin(failure.error, room)
     yield from ((line, _RED) for line in textwrap.wrap(sample.others, max(room, 1)))
 
@@ -254,9 +264,7 @@ def _origin(error: RecordedError, room: int) -> Iterator[Piece]:
         yield f"root cause: {root.summary}", _DIM
     if (place := root.place) is not None:
         # A line is cut at its end, which is the part of a path that matters.
-        if len(f"at {place}") > room:
-            place = place._replace(file=place.file.replace("\\", "/").rpartition("/")[2])
-        yield f"at {place}", _DIM
+        yield f"at {place.short if len(f'at {place}') > room else place}", _DIM
 
 
 def _state_style(state: str) -> str:

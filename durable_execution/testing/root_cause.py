@@ -9,10 +9,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..serialization.error_trace import headline, own_frames
+from ..serialization.faults import clip
 
 if TYPE_CHECKING:
     from ..client.views import RecordedError
 
+_FILE_CHARACTERS = 80
 _FRAME = re.compile(r'\s*File "(.+)", line (\d{1,9})(?:, in (.+))?')
 _OURS = re.compile(r"[/\\]durable_execution[/\\]((runtime|operations|serialization|protocol|testing)[/\\].+|\w+\.py)$")
 _LIBRARY = re.compile(r"[/\\](site-packages|dist-packages|lib[/\\]python[\d.]+t?|Lib)[/\\]|^/var/runtime/|^<frozen ")
@@ -22,6 +24,11 @@ class Place(NamedTuple):
     file: str
     line: int
     function: str | None
+
+    @property
+    def short(self) -> Place:
+        """Without the file's folder."""
+        return self._replace(file=self.file.replace("\\", "/").rpartition("/")[2])
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f", in {self.function}" if self.function else "")
@@ -53,6 +60,12 @@ def root_cause(error: RecordedError) -> RootCause | None:
     ]
     places = [place for place in places if not _LIBRARY.search(place.file)] or places
     return RootCause(summary, places[-1] if places else None) if summary or places else None
+
+
+def where(error: RecordedError | None) -> str:
+    """For the end of a timeline's line."""
+    place = error and (root := root_cause(error)) and root.place
+    return f"  at {clip(place.short.file, _FILE_CHARACTERS)}:{place.line}" if place else ""
 
 
 def _earlier(record: dict[str, Any]) -> Iterator[dict[str, Any]]:

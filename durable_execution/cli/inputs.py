@@ -32,6 +32,10 @@ def parse_option(text: str, limit: int, what: str) -> JsonText:
     return _checked_json(_within(os.fsencode(text), limit, what), what)
 
 
+def parse_text(text: str, limit: int, what: str) -> JsonText:
+    return _checked_json(_within(text.encode(errors="surrogatepass"), limit, what), what)
+
+
 def parse_file(path: str, limit: int, what: str) -> JsonText:
     return _checked_json(read_file(path, limit), f"{what} in {_source(path)}")
 

@@ -29,7 +29,8 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "serve",
         help="serve functions behind the Lambda API, on this machine",
-        description="Serves functions behind the Lambda API on 127.0.0.1, in real time, until Ctrl-C.",
+        description="Serves functions behind the Lambda API on 127.0.0.1, in real time, until Ctrl-C.\n"
+        "The same address has a page on which to start, watch and answer executions.",
         epilog=_EXAMPLES,
     )
     add = parser.add_argument
@@ -53,12 +54,14 @@ def run(args: argparse.Namespace) -> int:
 
     from ..local.serving.functions import ConfigError
     from ..local.serving.server import serve
+    from .dashboard.routes import page_routes
 
     def on_ready(url: str) -> None:
         names = [f"{name}:$LATEST" if each.execution_timeout else name for name, each in functions.items()]
         state = f"in {args.db}" if args.db else "in memory (--db keeps it)"
         text = f"Serving {', '.join(names)} at {url}, with the state {state}. Ctrl-C stops it."
-        print(json.dumps({"url": url}) if args.json else safe_text(text), flush=True)
+        page = f"Open {url}/ in a browser to start and watch executions."
+        print(json.dumps({"url": url}) if args.json else f"{safe_text(text)}\n{page}", flush=True)
 
     try:
         functions, left_out = _functions(args)
@@ -71,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
                 on_ready=on_ready,
                 say=_say,
                 left_out=left_out,
+                page=page_routes,
             )
         )
     except ConfigError as error:

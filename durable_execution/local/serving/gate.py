@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler, Middleware
 from durable_execution.protocol.transport import ServiceError
 
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
+_NOT_FOR_OTHER_SITES = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
 # The API model spells the member `message` in these, and `Message` in the others.
 _LOWER_CASE = {
     "InvalidParameterValueException",
@@ -21,11 +22,15 @@ _LOWER_CASE = {
 }
 
 
-def gate(commit: Callable[[], None], on_failure: Callable[[BaseException], None]) -> Middleware:
+def gate(
+    commit: Callable[[], None], on_failure: Callable[[BaseException], None], page: Container[object]
+) -> Middleware:
+    """`page` has the handlers of the server's own page."""
+
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _check_sender(request)
+            _check_sender(request, is_for_page=request.match_info.handler in page)
             try:
                 response = await handler(request)
             finally:
@@ -40,18 +45,26 @@ def gate(commit: Callable[[], None], on_failure: Callable[[BaseException], None]
             fault = ServiceError(500, "ServiceException", f"{type(error).__name__}: {error}")
             response = _error_response(request, fault)
         response.headers.setdefault("x-amzn-RequestId", str(uuid.uuid4()))
+        response.headers.update(_NOT_FOR_OTHER_SITES)
         return response
 
     return middleware
 
 
-def _check_sender(request: web.Request) -> None:
-    """No signature is checked, so a web page must not get through, whether directly or by rebinding its name."""
+def _check_sender(request: web.Request, *, is_for_page: bool) -> None:
+    """No signature is checked, so another site must not get through, whether directly or by rebinding its name.
+
+    The server's own page gets only its own routes.
+    """
     host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
     if not _LOOPBACK.fullmatch(host):
         raise ServiceError(403, "AccessDeniedException", "The Host is foreign. Call 127.0.0.1 or localhost.")
     site = request.headers.get("Sec-Fetch-Site", "none")  # a page's images and links come with no Origin
-    if origin not in (None, f"http://{host}") or site not in ("none", "same-origin"):
+    if is_for_page:
+        if origin not in (None, f"http://{host}") or site not in ("none", "same-origin"):
+            message = f"Requests from other sites are refused. Type http://{host}/ into the address bar."
+            raise ServiceError(403, "AccessDeniedException", message)
+    elif origin is not None or site != "none":
         raise ServiceError(403, "AccessDeniedException", "Requests from web pages are refused. Use an AWS SDK or CLI.")
 
 

@@ -37,8 +37,12 @@ async def serve(
     on_ready: Callable[[str], None],
     say: Callable[[str], None],
     left_out: Mapping[str, str] | None = None,
+    page: Callable[[Dispatcher], list[web.RouteDef]] | None = None,
 ) -> None:
-    """Returns on SIGINT or SIGTERM. `on_ready` gets the URL, and `say` each line for the terminal."""
+    """Returns on SIGINT or SIGTERM. `on_ready` gets the URL, and `say` each line for the terminal.
+
+    `page` gives the routes of a web page, which are the only ones that a page may call.
+    """
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     failures: list[sqlite3.Error] = []
@@ -78,8 +82,9 @@ async def serve(
         except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
             raise ConfigError(f"{path} is damaged ({error!r}). Restore a copy, or give another --db.") from None
 
-        app = web.Application(middlewares=[gate(dispatcher.commit, on_failure)])
-        app.add_routes(Routes(dispatcher, logs).table())
+        page_routes = page(dispatcher) if page else []
+        app = web.Application(middlewares=[gate(dispatcher.commit, on_failure, {each.handler for each in page_routes})])
+        app.add_routes([*page_routes, *Routes(dispatcher, logs).table()])
         runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -57,6 +57,9 @@ async def events_after(page: Callable[..., Awaitable[Wire]], known: int) -> list
 class Reader:
     """Serves one call of the user's."""
 
+    trace_header: str | None = None
+    """For the executions that it starts."""
+
     def __init__(self, port: Port, memory: Memory, timeout: float) -> None:
         self.port, self.memory = port, memory
         self._deadline = port.monotonic() + timeout

@@ -27,6 +27,7 @@ async def invoke(reader: Reader, function: str, name: str, payload: str, tenant_
         DurableExecutionName=name,
         Payload=payload.encode(),
         TenantId=tenant_id,
+        TraceHeader=reader.trace_header,
     )
     if not reply.get("DurableExecutionArn"):
         raise NotDurable(

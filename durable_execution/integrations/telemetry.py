@@ -17,16 +17,16 @@ def fault_of(end: InvocationEnd) -> BaseException | None:
 
 
 def invocation_attributes(info: InvocationInfo) -> Attributes:
-    return _known(execution_arn=info.execution_arn, request_id=info.request_id, is_first=info.is_first)
+    return known(execution_arn=info.execution_arn, request_id=info.request_id, is_first=info.is_first)
 
 
 def ending_attributes(end: InvocationEnd) -> Attributes:
     status = "CANCELLED" if end.cancelled else end.status.value
-    return _known(status=status, termination_reason=end.reason.value, cancel_reason=end.cancel_reason)
+    return known(status=status, termination_reason=end.reason.value, cancel_reason=end.cancel_reason)
 
 
 def operation_attributes(info: OperationInfo) -> Attributes:
-    return _identity(info) | _known(
+    return _identity(info) | known(
         status="CANCELLED" if info.cancelled else info.status,
         attempts=info.attempts or None,
         cancel_reason=info.cancel_reason,
@@ -35,7 +35,7 @@ def operation_attributes(info: OperationInfo) -> Attributes:
 
 
 def attempt_attributes(info: AttemptInfo) -> Attributes:
-    return _identity(info.operation) | _known(
+    return _identity(info.operation) | known(
         attempt=info.attempt,
         item=info.item,
         status=info.outcome,
@@ -46,7 +46,7 @@ def attempt_attributes(info: AttemptInfo) -> Attributes:
 
 
 def _identity(info: OperationInfo) -> Attributes:
-    return _known(
+    return known(
         execution_arn=info.invocation.execution_arn,
         operation_id=info.id,
         operation_name=info.name,
@@ -56,5 +56,5 @@ def _identity(info: OperationInfo) -> Attributes:
     )
 
 
-def _known(**values: str | int | bool | None) -> Attributes:
+def known(**values: str | int | bool | None) -> Attributes:
     return {key: value if isinstance(value, int) else str(value) for key, value in values.items() if value is not None}

@@ -10,8 +10,8 @@ from durable_execution.local.jobs import Jobs
 from durable_execution.local.records import Json
 from durable_execution.local.service import LocalService
 
-Start = Callable[[str, str, str | None, str | None], str]
-"""Starts an execution of `function:qualifier` with a payload, a name and a tenant, and gives its ARN."""
+Start = Callable[[str, str, str | None, str | None, str | None], str]
+"""Starts an execution of `function:qualifier` with a payload, a name, a tenant and a trace header. Gives its ARN."""
 
 READS = ("get_", "list_")
 """How the calls that change nothing begin."""
@@ -29,7 +29,8 @@ class LocalApi:
             case "invoke":
                 function, payload = f"{given['FunctionName']}:{given['Qualifier']}", given["Payload"].decode()
                 name, tenant_id = given.get("DurableExecutionName"), given.get("TenantId")
-                return {"StatusCode": 202, "DurableExecutionArn": start(function, payload, name, tenant_id)}
+                arn = start(function, payload, name, tenant_id, given.get("TraceHeader"))
+                return {"StatusCode": 202, "DurableExecutionArn": arn}
             case "get_durable_execution":
                 return history.describe(service.execution(arn), given.get("IncludeExecutionData", True))
             case "get_durable_execution_history":

@@ -55,6 +55,8 @@ class Execution:
     parent: ChainedInvoke | None
     tenant_id: str | None = None
     retention_days: int = RETENTION_DAYS
+    trace_header: str | None = None
+    """What it was started with. Each of its invocations is given that."""
 
     status: str = "RUNNING"
     pause: Pause | None = None

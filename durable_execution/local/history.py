@@ -31,6 +31,7 @@ def describe(execution: Execution, with_data: bool = True) -> Json:
         Version=version_of(execution.arn),
         ExpectedExecutionTimeoutTimestamp=None if execution.closed else seconds(execution.deadline),
         DurableConfig={"ExecutionTimeout": execution.timeout, "RetentionPeriodInDays": execution.retention_days},
+        TraceHeader=execution.trace_header and {"XAmznTraceId": execution.trace_header},
         ExecutionDataIncluded=with_data,
         **(data if with_data else {}),
         PauseDetails=pause

@@ -74,10 +74,12 @@ class ChainedInvoke(NamedTuple):
     function: str
     payload: str | None
     tenant_id: str | None
+    trace_header: str | None = None
 
     @classmethod
     def of(cls, arn: str, invoke: Operation) -> ChainedInvoke:
-        return cls(arn, invoke.id, invoke.options["FunctionName"], invoke.input, invoke.options.get("TenantId"))
+        get = invoke.options.get
+        return cls(arn, invoke.id, invoke.options["FunctionName"], invoke.input, get("TenantId"), get("XAmznTraceId"))
 
 
 class Invocation(NamedTuple):

@@ -70,6 +70,7 @@ class LocalService:
         parent: ChainedInvoke | None = None,
         tenant_id: str | None = None,
         retention_days: int = RETENTION_DAYS,
+        trace_header: str | None = None,
     ) -> str:
         """Returns the ARN of a new execution, or of the function's execution that has this name.
 
@@ -99,6 +100,7 @@ class LocalService:
             arn, execution_id, name, function, timeout, now + timeout * 1000, limit, parent, tenant_id, retention_days
         )
         execution.bytes_used = size
+        execution.trace_header = trace_header if parent is None else self.trace_header_for(parent)
         root = Operation(execution_id, "EXECUTION", "STARTED", None, name, None, now, {}, input=payload)
         execution.store(root)
         execution.events.append(Event("ExecutionStarted", now, root))
@@ -215,6 +217,11 @@ class LocalService:
         """The invokes started since the last call. Give each to `start_execution` or `finish_invoke`."""
         invokes, self._engine.invokes = self._engine.invokes, []
         return invokes
+
+    def trace_header_for(self, invoke: ChainedInvoke) -> str | None:
+        """An invoke that has none of its own passes on its execution's."""
+        caller = self._engine.executions.get(invoke.arn)
+        return invoke.trace_header or (None if caller is None else caller.trace_header)
 
     def finish_invoke(
         self,

@@ -125,7 +125,7 @@ def check_plugins(plugins: Iterable[Plugin]) -> tuple[Plugin, ...]:
         if not isinstance(plugin, Plugin):
             raise TypeError(f"plugins= takes instances of durable_execution.plugins.Plugin, not {plugin!r}.")
         for hook in vars(Plugin):
-            if hook.startswith("on_") and inspect.iscoroutinefunction(getattr(plugin, hook)):
+            if hook.startswith(("on_", "trace_")) and inspect.iscoroutinefunction(getattr(plugin, hook)):
                 raise TypeError(f"{type(plugin).__name__}.{hook} must be a plain function: hooks are not awaited.")
     return checked
 

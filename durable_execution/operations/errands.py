@@ -5,6 +5,7 @@ from typing import Any
 
 from ..cancellation import CancellationToken, unfold
 from ..chains.reader import Reader
+from ..protocol.kinds import HAND_OVER, START
 from ..protocol.port import is_denied, may_pass
 from ..protocol.transport import ServiceError
 from ..retry import Retry, RetryPolicy
@@ -34,7 +35,10 @@ class Errand(Step):
         """`action` is given a reader, and a key that is the same for all attempts."""
 
         async def run(step: StepContext, _token: CancellationToken) -> Any:
-            return await action(office_of(call.kernel).reader(seconds), step.idempotency_key)
+            reader = office_of(call.kernel).reader(seconds)
+            if kind in (START, HAND_OVER):
+                reader.trace_header = self.trace_header()
+            return await action(reader, step.idempotency_key)
 
         self.kind = kind
         body = Body(run, (), blocking=False, interrupt=interrupt, protected=True)

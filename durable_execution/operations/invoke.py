@@ -74,6 +74,8 @@ class Invoke(Operation):
         return recorded(self.kernel, failure)
 
     def launch(self) -> None:
+        if (header := self.trace_header()) is not None:
+            self._target["XAmznTraceId"] = header
         self.write(self.update("START", Payload=self._payload, ChainedInvokeOptions=self._target))
 
 

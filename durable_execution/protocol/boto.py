@@ -19,9 +19,15 @@ class BotoTransport:
         self._client = client
 
     def checkpoint(self, execution_arn: str, request: bytes) -> dict[str, Any]:
-        return _call(
-            self._client.checkpoint_durable_execution, DurableExecutionArn=execution_arn, **json.loads(request)
-        )
+        parameters = json.loads(request)
+        if b'"XAmznTraceId"' in request and not self._takes_trace_headers():
+            # botocore would refuse the checkpoint, and so fail the execution. The target inherits Lambda's header.
+            for update in parameters["Updates"]:
+                update.get("ChainedInvokeOptions", {}).pop("XAmznTraceId", None)
+        return _call(self._client.checkpoint_durable_execution, DurableExecutionArn=execution_arn, **parameters)
+
+    def _takes_trace_headers(self) -> bool:
+        return "XAmznTraceId" in self._client.meta.service_model.shape_for("ChainedInvokeOptions").members
 
     def get_state(self, execution_arn: str, checkpoint_token: str, marker: str) -> dict[str, Any]:
         return _call(

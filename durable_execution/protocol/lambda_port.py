@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _LONGEST_PAUSE = 1.0
 """An invocation pays for its time."""
 _lock = threading.Lock()
+_trace_header: ContextVar[str | None] = ContextVar("trace_header", default=None)
 
 
 class LambdaPort:
@@ -42,6 +44,10 @@ class LambdaPort:
                 client = self._client or _client_for(
                     (os.getpid(), settings.fingerprint(), settings.environment_credentials())
                 )
+                if "TraceHeader" in parameters:
+                    parameters = dict(parameters)
+                    _trace_header.set(parameters.pop("TraceHeader"))  # this call has its own copy of the variables
+                    client.meta.events.register("before-sign.lambda.Invoke", _add_trace_header, unique_id=__name__)
             return wire_reply(getattr(client, method)(**parameters))
         except ClientError as error:
             raise service_error(error) from error
@@ -56,6 +62,12 @@ class LambdaPort:
 
     def monotonic(self) -> float:
         return time.monotonic()
+
+
+def _add_trace_header(request: Any, **_: object) -> None:
+    if (header := _trace_header.get()) is not None:
+        del request.headers["X-Amzn-Trace-Id"]  # botocore has put the invocation's own there
+        request.headers["X-Amzn-Trace-Id"] = header
 
 
 @lru_cache(maxsize=1)

@@ -15,7 +15,10 @@ class Port(Protocol):
     """The client, an invocation and the local runner each have one, so that they share the code in `chains/`."""
 
     async def call(self, method: str, parameters: Wire) -> Wire:
-        """Makes the call that boto3 names so. Timestamps are epoch seconds, and a failure is a `ServiceError`."""
+        """Makes the call that boto3 names so. Timestamps are epoch seconds, and a failure is a `ServiceError`.
+
+        An invocation's port also takes a `TraceHeader` for `invoke`, for which boto3 has no parameter.
+        """
 
     async def run(self, blocking: Callable[[], T]) -> T:
         """Calls a function that blocks."""

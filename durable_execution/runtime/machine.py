@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import selectors
 import time
 import warnings
@@ -43,6 +44,9 @@ class Machine:
 
     def epoch_ms(self) -> int:
         return time.time_ns() // 1_000_000
+
+    def trace_header(self) -> str | None:
+        return os.environ.get("_X_AMZN_TRACE_ID") or None
 
     def selector(self, loop: QueueLoop) -> selectors.BaseSelector:
         return selectors.DefaultSelector()

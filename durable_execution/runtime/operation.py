@@ -385,7 +385,14 @@ class Operation(Deliverable):
         if self.record is not None and self.record.replay_children:
             self.inside.seal()
         self.core.scheduler.when_live(self.announce)
-        Scope(self.inside, self.stem, self.token, self.position).start_body(body, then)
+        variables = None
+        if self.kernel.observers is not None and self.observed:
+            then, variables = self.kernel.observers.context_started(self, self.token.seen, then)
+        Scope(self.inside, self.stem, self.token, self.position).start_body(body, then, variables)
+
+    def trace_header(self) -> str | None:
+        """What a plugin wants passed to the function that this operation calls."""
+        return None if self.kernel.observers is None else self.kernel.observers.trace_header_for(self)
 
     def seal_context(self) -> None:
         """Call before writing the context's outcome, after which the service takes nothing more under it."""

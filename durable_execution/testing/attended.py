@@ -250,9 +250,17 @@ class AttendedRunner(LocalRunner):
             self._unknown_function = self._unknown_function or UnknownFunctionError(function)
         return True
 
-    def _start(self, caller: str | None, function: str, payload: str, name: str | None, tenant_id: str | None) -> str:
+    def _start(
+        self,
+        caller: str | None,
+        function: str,
+        payload: str,
+        name: str | None,
+        tenant_id: str | None,
+        trace_header: str | None,
+    ) -> str:
         try:
-            return super()._start(caller, function, payload, name, tenant_id)
+            return super()._start(caller, function, payload, name, tenant_id, trace_header)
         except ServiceError as refusal:
             if refusal.code != NOT_FOUND:
                 raise

@@ -223,7 +223,15 @@ class LocalRunner:
             self._world.tick()
         return self._api.call(method, parameters, partial(self._start, caller))
 
-    def _start(self, caller: str | None, function: str, payload: str, name: str | None, tenant_id: str | None) -> str:
+    def _start(
+        self,
+        caller: str | None,
+        function: str,
+        payload: str,
+        name: str | None,
+        tenant_id: str | None,
+        trace_header: str | None,
+    ) -> str:
         if self._world.closed:
             raise invalid("This runner is closed. Make a new LocalRunner.")
         bare = bare_name(function)
@@ -242,6 +250,7 @@ class LocalRunner:
             synchronous=False,
             execution_id=str(uuid.uuid3(uuid.NAMESPACE_URL, f"{bare}/{name}")),  # as Lambda's follows from the name
             tenant_id=tenant_id,
+            trace_header=trace_header,
         )
         self._executions.setdefault(arn, (target, bare, tenant_id))
         if (envelope := read_envelope(payload, name or "")) is not None:

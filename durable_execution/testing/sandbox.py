@@ -220,6 +220,10 @@ class DurableCall(FunctionCall):
         self.arn = invocation.arn
         self._invocation = invocation
         self._context = LambdaContext(self, platform.function_timeout, name, invocation.request_id, tenant_id)
+        self._trace_header = platform.world.service.execution(invocation.arn).trace_header
+
+    def trace_header(self) -> str | None:
+        return self._trace_header
 
     def invoke(self) -> Any:
         return _over_the_wire(self._handler(self._invocation.event, self._context))

@@ -1,5 +1,6 @@
 import json
 
+from ..plugins.test_trace_headers import HEADER
 from ..serving.calls import ended, start
 from ..serving.harness import Server, eventually
 
@@ -25,27 +26,43 @@ trace.set_tracer_provider(provider)
 
 @durable_execution(plugins=[plugin])
 async def handler(event, ctx):
+    if event == "child":
+        return
     await ctx.wait_for_callback(lambda callback_id, *_: (HERE / "id").write_text(callback_id), name="approval")
+    await ctx.start("traced:$LATEST", "child", name="start")
 """
 
 
-def test_a_trace_goes_on_in_another_process(tmp_path):
+def start_with_header(server, function):
+    def add_header(request, **_):
+        request.headers["X-Amzn-Trace-Id"] = HEADER
+
+    server.client().meta.events.register("before-sign.lambda.Invoke", add_header)
+    return start(server, function)
+
+
+def test_a_callers_trace_goes_on_in_another_process_and_in_a_started_execution(tmp_path):
     (tmp_path / "traced.py").write_text(FUNCTION)
     (exported := tmp_path / "spans").touch()
 
     with Server("traced:handler", cwd=tmp_path, db=tmp_path / "state.db") as server:
-        arn = start(server, "traced:$LATEST")
+        arn = start_with_header(server, "traced:$LATEST")
         eventually(lambda: '"name": "invocation"' in exported.read_text())
         server.restart()
         server.client().send_durable_execution_callback_success(CallbackId=(tmp_path / "id").read_text())
         assert ended(server, arn)["Status"] == "SUCCEEDED"
+        assert ended(server, arn)["TraceHeader"] == {"XAmznTraceId": HEADER}
+        eventually(lambda: exported.read_text().count('"name": "execution"') == 2)
 
     spans = [json.loads(line) for line in exported.read_text().splitlines()]
     assert len({span["resource"]["attributes"]["pid"] for span in spans}) > 1
-    assert len({span["context"]["trace_id"] for span in spans}) == 1
-    names = {span["context"]["span_id"]: span["name"] for span in spans}
+    assert {span["context"]["trace_id"] for span in spans} == {"0x5759e988bd862e3fe1be46a994272793"}
+    names = {"0x53995c3f42cd8ad8": "the caller"} | {span["context"]["span_id"]: span["name"] for span in spans}
     assert {(names.get(span["parent_id"]), span["name"]) for span in spans} == {
-        (None, "execution"),
+        ("the caller", "execution"),
+        ("execution", "start"),
+        ("start", "start attempt"),
+        ("start", "execution"),
         ("execution", "invocation"),
         ("execution", "approval"),
         ("approval", "Callback"),

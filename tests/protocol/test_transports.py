@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import boto3
 import pytest
 
+from durable_execution.protocol.boto import BotoTransport
 from durable_execution.protocol.transport import Reaction, ServiceError
 from tests.protocol.server import ARN, FIELDS, REPLY, REQUEST, TOKEN, answer, hang_up
 
@@ -170,3 +171,19 @@ def test_a_lost_reply_is_reported_and_the_next_call_works(transport, server, cut
     assert failure_of(transport).status == 0
     assert len(server.requests) == 1
     assert transport.checkpoint(ARN, REQUEST) == REPLY
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_trace_header_is_left_out_only_for_a_client_that_would_refuse_it(server, monkeypatch, is_known):
+    client = boto3.Session().client("lambda")
+    members = client.meta.service_model._shape_resolver._shape_map["ChainedInvokeOptions"]["members"]
+    monkeypatch.setitem(members, "XAmznTraceId", members["TenantId"])
+    if not is_known:
+        del members["XAmznTraceId"]
+    options = {"FunctionName": "f", "XAmznTraceId": "Root=1"}
+    update = {"Id": "a", "Type": "CHAINED_INVOKE", "Action": "START", "ChainedInvokeOptions": options}
+
+    BotoTransport(client).checkpoint(ARN, json.dumps({**FIELDS, "Updates": [update]}).encode())
+
+    [sent] = json.loads(server.requests[0].body)["Updates"]
+    assert sent["ChainedInvokeOptions"] == (options if is_known else {"FunctionName": "f"})

@@ -87,6 +87,7 @@ class Dispatcher:
         name: str | None = None,
         synchronous: bool = False,
         parent: ChainedInvoke | None = None,
+        trace_header: str | None = None,
     ) -> Execution:
         assert target.function.execution_timeout is not None
         arn = self.service.start_execution(
@@ -98,6 +99,7 @@ class Dispatcher:
             parent=parent,
             tenant_id=tenant_id,
             retention_days=target.function.retention_days,
+            trace_header=trace_header,
         )
         return self.service.execution(arn)
 
@@ -130,7 +132,9 @@ class Dispatcher:
             self.commit()
             event = json.dumps(invocation.event)
             self._loop.call_later(_PATIENCE_SECONDS, self._watch, execution, invocation.request_id)
-            outcome = await _call(worker, target, event, execution.tenant_id, invocation.request_id)
+            outcome = await _call(
+                worker, target, event, execution.tenant_id, invocation.request_id, execution.trace_header
+            )
             self.service.end_invocation(invocation, reply=_decode(outcome.result), error=outcome.error)
         self.commit()
 
@@ -147,7 +151,8 @@ class Dispatcher:
             self.service.finish_invoke(invoke, status="FAILED", error=error_object(refusal.code, refusal.message))
 
     async def _answer(self, invoke: ChainedInvoke, target: Target, worker: Worker) -> None:
-        outcome = await _call(worker, target, invoke.payload, invoke.tenant_id, str(uuid.uuid4()))
+        header = self.service.trace_header_for(invoke)
+        outcome = await _call(worker, target, invoke.payload, invoke.tenant_id, str(uuid.uuid4()), header)
         if outcome.result is None:
             self.service.finish_invoke(invoke, status="FAILED", error=outcome.error)
         else:
@@ -215,9 +220,18 @@ class Dispatcher:
         self.commit()
 
 
-async def _call(worker: Worker, target: Target, payload: str | None, tenant_id: str | None, request_id: str) -> Outcome:
+async def _call(
+    worker: Worker,
+    target: Target,
+    payload: str | None,
+    tenant_id: str | None,
+    request_id: str,
+    trace_header: str | None = None,
+) -> Outcome:
     event = (payload or "").encode(errors="surrogatepass")
-    return await worker.invoke(event, request_id=request_id, qualifier=target.qualifier, tenant_id=tenant_id)
+    return await worker.invoke(
+        event, request_id=request_id, qualifier=target.qualifier, tenant_id=tenant_id, trace_header=trace_header
+    )
 
 
 def _open_invokes(execution: Execution) -> list[Operation]:

@@ -45,6 +45,8 @@ def dump_execution(execution: Execution) -> str:
         "pause": _members(execution.pause, _PAUSE),
         "running": _members(execution.running, _RUNNING),
     }
+    if execution.trace_header is not None:
+        parts["trace_header"] = execution.trace_header
     return _encode({**_members(execution, _EXECUTION), **parts})
 
 
@@ -64,7 +66,7 @@ def dump_queued(queued: Queued) -> str:
 
 def load_execution(text: str, operations: Iterable[str], events: Iterable[str]) -> Execution:
     row = json.loads(text)
-    execution = Execution(**_pick(row, _EXECUTION), parent=None)
+    execution = Execution(**_pick(row, _EXECUTION), parent=None, trace_header=row.get("trace_header"))
     for item in map(json.loads, operations):
         execution.store(Operation(**_pick(item, _OPERATION)))
         if item["child"]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import uuid
+from functools import partial
 
 from aiohttp import web
 
@@ -36,10 +37,11 @@ async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> we
     if kind != "DryRun":
         dispatcher.audit.started(dispatcher.audit.caller(request.headers.get("User-Agent", "")), target)
 
+    start = partial(dispatcher.start, name=name, trace_header=request.headers.get("X-Amzn-Trace-Id") or None)
     request_id = str(uuid.uuid4())
     response = web.Response(status=_STATUSES[kind], headers={"x-amzn-RequestId": request_id})
     if kind == "Event" and target.durable:
-        response.headers["X-Amz-Durable-Execution-Arn"] = dispatcher.start(target, payload, tenant_id, name=name).arn
+        response.headers["X-Amz-Durable-Execution-Arn"] = start(target, payload, tenant_id).arn
     elif kind == "Event":
         dispatcher.enqueue(Queued(request_id, str(target), payload, tenant_id))
     elif kind == "RequestResponse":
@@ -47,7 +49,7 @@ async def invoke(dispatcher: Dispatcher, logs: Logs, request: web.Request) -> we
         _check_depth(depth)
         response.headers["X-Amz-Executed-Version"] = target.version
         if target.durable:
-            execution = dispatcher.start(target, payload, tenant_id, name=name, synchronous=True)
+            execution = start(target, payload, tenant_id, synchronous=True)
             await dispatcher.wait_for(execution, depth)
             response.headers["X-Amz-Durable-Execution-Arn"] = execution.arn
             root = execution.root

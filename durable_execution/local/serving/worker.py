@@ -216,12 +216,16 @@ def main(handler_name: str, channel: int, lifeline: int, import_path: list[str],
             send(replies, report(error), failed=True, sources=[])
             return
         send(replies, b"", failed=False, sources=[])
+        own_header = os.environ.get("_X_AMZN_TRACE_ID")
         while line := requests.readline():
             request = json.loads(line)
             event = requests.read(request["size"])
             log.request_id = request["request_id"]
             os.environ["AWS_LAMBDA_FUNCTION_VERSION"] = request["version"]
             try:
+                os.environ.pop("_X_AMZN_TRACE_ID", None)
+                if header := request["trace_header"] or own_header:
+                    os.environ["_X_AMZN_TRACE_ID"] = header
                 body, failed = marshal(handler(unmarshal(event), LambdaContext(request))), False
             except Exception as error:
                 body, failed = report(error), True

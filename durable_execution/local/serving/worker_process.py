@@ -95,7 +95,9 @@ class Process:
                 os.unlink(cache_from_source(path))
         return function == self._function and not (edited or self.killed)
 
-    async def call(self, event: bytes, request_id: str, qualifier: str | None, tenant_id: str | None) -> Outcome:
+    async def call(
+        self, event: bytes, request_id: str, qualifier: str | None, tenant_id: str | None, trace_header: str | None
+    ) -> Outcome:
         function = self._function
         self._log.request_id = request_id
         if not self._imported:
@@ -109,6 +111,7 @@ class Process:
             "function_arn": unqualified_arn(function.name) + (f":{qualifier}" if qualifier else ""),
             "version": PUBLISHED_VERSION if qualifier and is_alias(qualifier) else qualifier or "$LATEST",
             "tenant_id": tenant_id,
+            "trace_header": trace_header,
             "deadline": time.time() + function.timeout,
             "size": len(event),
         }

@@ -78,7 +78,13 @@ class Worker:
         return self._process is not None and not self._process.killed
 
     async def invoke(
-        self, event: bytes, *, request_id: str, qualifier: str | None = None, tenant_id: str | None = None
+        self,
+        event: bytes,
+        *,
+        request_id: str,
+        qualifier: str | None = None,
+        tenant_id: str | None = None,
+        trace_header: str | None = None,
     ) -> Outcome:
         """Calls the handler once. Cancelling this kills the process."""
         try:
@@ -86,7 +92,7 @@ class Worker:
         except OSError as error:
             return _failure("Runtime.InvalidEntrypoint", request_id, f"The worker could not start: {error}")
         try:
-            outcome = await process.call(event, request_id, qualifier, tenant_id)
+            outcome = await process.call(event, request_id, qualifier, tenant_id, trace_header)
         except TimeoutError:
             await process.stop()
             return _failure("Sandbox.Timedout", request_id, f"Task timed out after {self.function.timeout:.2f} seconds")

@@ -113,9 +113,11 @@ class Scope:
         variables.run(SCOPE.set, self)
         return variables
 
-    def start_body(self, body: Coroutine[Any, Any, Any], then: BodyEnd) -> None:
+    def start_body(
+        self, body: Coroutine[Any, Any, Any], then: BodyEnd, inherited: contextvars.Context | None = None
+    ) -> None:
         """Starts the first task of the context. `then` is not called if the invocation ends first."""
-        context, variables = self.context, self.variables()
+        context, variables = self.context, self.variables(inherited)
         context.task = WorkflowTask(body, self, "", context=variables)
         context.then = then
         context.task.add_done_callback(context.on_body_end, context=variables)

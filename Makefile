@@ -8,7 +8,7 @@ VALIDATOR := $(VENV)/conformance
 FLOORS := $(VENV)-floors
 SAM_VENV ?= $(VENV)-sam
 
-.PHONY: bench conformance demo drill floors package test lint format check
+.PHONY: bench conformance conformance-unpackaged demo drill floors package test lint format check
 
 # uv compiles nothing, so each module is compiled as it is first imported. The tests start hundreds of interpreters.
 unexport PYTHONDONTWRITEBYTECODE
@@ -84,6 +84,15 @@ $(VALIDATOR)/.ready: tests/conformance/requirements.txt
 
 conformance: $(VALIDATOR)/.ready $(VENV)/.ready
 	$(VALIDATOR)/bin/python tests/conformance/run.py --python $(BIN)/python $(ARGS)
+
+$(VALIDATOR)/.ready-unpackaged: tests/conformance/requirements-unpackaged.txt $(VALIDATOR)/.ready
+	$(VALIDATOR)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+# The cases that AWS has only in its repository. docs/conformance.md names the commit to check out.
+conformance-unpackaged: $(VALIDATOR)/.ready-unpackaged $(VENV)/.ready
+	@test -n "$(CHECKOUT)" || { echo "Run: make $@ CHECKOUT=/path/to/aws-durable-execution-conformance-tests" >&2; exit 1; }
+	$(VALIDATOR)/bin/python tests/conformance/unpackaged.py "$(CHECKOUT)" --python $(BIN)/python $(ARGS)
 
 $(BENCH)/uv/.ready:
 	@$(PYTHON313) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 13))' 2>/dev/null || { \

@@ -119,7 +119,11 @@ class Judge:
         result = validate.validate_description(
             function, requirement, path, invoker, self.output, REGION, self.clients, output_dir=self.output
         )
-        return [] if result.passed else result.errors or ["The validator gave no reason."]
+        return self.further_errors(result) if result.passed else result.errors or ["The validator gave no reason."]
+
+    def further_errors(self, result):
+        """What else is wrong with an execution whose history, outcome and logs have passed."""
+        return []
 
     def _release_when_warm(self, function, earlier, errors):
         try:

@@ -44,7 +44,6 @@ class _Options(TypedDict, total=False):
     serializer: Serializer | None
     plugins: Iterable[Plugin]
     log_replays: bool
-    name_callback_parts: bool
     client: Any
     directory: BaseDirectory | None
     on_nondeterminism: Literal["fail", "hold"]
@@ -68,7 +67,6 @@ def durable_execution(
     serializer: Serializer | None = None,
     plugins: Iterable[Plugin] = (),
     log_replays: bool = False,
-    name_callback_parts: bool = False,
     client: Any = None,
     directory: BaseDirectory | None = None,
     on_nondeterminism: Literal["fail", "hold"] = "fail",
@@ -85,7 +83,6 @@ def durable_execution(
     `serializer`: the default for the results of steps, contexts and conditions.
     `plugins`: observers of invocations, operations and attempts.
     `log_replays`: keep `ctx.logger` on while replaying.
-    `name_callback_parts`: store names for the callback and the submitter in a `wait_for_callback`, as AWS's SDKs do.
     `client`: a boto3 Lambda client to call the service with.
     `directory`: a table in which to keep each name's current execution, open slots and published value.
     `on_nondeterminism`: with "hold", code that does not match its history suspends until that is mended.
@@ -108,7 +105,6 @@ def durable_execution(
         deadline_margin=None if deadline_margin is None else to_seconds(deadline_margin, "deadline_margin="),
         serializer=check_serializer(serializer),
         log_replays=log_replays,
-        name_callback_parts=name_callback_parts,
         plugins=check_plugins(plugins),
         client=client,
         directory=directory,

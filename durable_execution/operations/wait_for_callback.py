@@ -5,10 +5,9 @@ from typing import Any
 
 from ..cancellation import CancellationToken
 from ..errors import CallbackSubmitterError, OperationCanceledError
-from ..protocol.kinds import WAIT_FOR_CALLBACK, name_of_part
-from ..protocol.records import Record, wire_name
+from ..protocol.kinds import WAIT_FOR_CALLBACK
 from ..retry import RetryPolicy
-from ..runtime import Body, Call, Operation
+from ..runtime import Body, Call
 from ..serialization import Codec
 from .callback import CallbackOperation
 from .child import ChildContext
@@ -17,39 +16,15 @@ from .reading import Reading
 from .step import Step
 
 
-class _Part(Operation):
-    """Its name is only stored, and history's stands. So `name_callback_parts` can change under a running execution."""
-
-    def matches(self, record: Record) -> bool:
-        return record.type == self.type and record.subtype == self.subtype
-
-    def update(self, action: str, **fields: Any) -> dict[str, Any]:
-        update, owner = super().update(action, **fields), self.context.owner
-        if self.record is not None:
-            if self.record.name:
-                update["Name"] = self.record.name
-        elif self.kernel.options.name_callback_parts and owner is not None and owner.name:
-            update["Name"] = wire_name(name_of_part(owner.name, self.type))
-        return update
-
-
-class _Callback(_Part, CallbackOperation):
-    pass
-
-
-class _Submitter(_Part, Step):
-    pass
-
-
 def wait_for_callback(
     call: Call, submitter: Body, codec: Codec, *, timeouts: dict[str, int], retry: RetryPolicy
 ) -> Coroutine[Any, Any, Any]:
     async def submit_and_wait(context: ChildContext, _token: CancellationToken) -> Any:
         inner = context.kernel.scope("ctx.wait_for_callback()")
-        operation = _Callback(Call(call.kernel, inner), timeouts)
+        operation = CallbackOperation(Call(call.kernel, inner), timeouts)
         operation.label = f"callback of the {context}"
         callback = await operation.create(RawText())
-        step = _Submitter(Call(call.kernel, inner), submitter, NO_RESULT, retry, leading=(callback.id,))
+        step = Step(Call(call.kernel, inner), submitter, NO_RESULT, retry, leading=(callback.id,))
         step.label = f"submitter of the {context}"
         try:
             await step.result()

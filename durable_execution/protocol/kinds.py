@@ -108,8 +108,3 @@ def label_of(subtype: str) -> Label:
 def describe(subtype: str | None, name: str | None) -> str:
     kind = label_of(subtype or "operation").in_messages
     return f"{kind} {name!r}" if name else f"unnamed {kind}"
-
-
-def name_of_part(name: str, type_: str) -> str:
-    """What AWS's SDKs call the CALLBACK and the STEP inside a `wait_for_callback` with this name."""
-    return f"{name}-callback" if type_ == "CALLBACK" else f"{name}-submitter"

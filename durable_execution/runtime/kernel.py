@@ -39,7 +39,6 @@ class Options(NamedTuple):
     deadline_margin: float | None
     serializer: Serializer | None
     log_replays: bool
-    name_callback_parts: bool
     plugins: tuple[Plugin, ...]
     client: Any
     directory: BaseDirectory | None

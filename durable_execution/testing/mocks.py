@@ -129,7 +129,7 @@ class Mocks:
                 if update["Type"] == "CHAINED_INVOKE" and update.get("Name") in self.invokes:
                     self.mocked_functions.add(update["ChainedInvokeOptions"]["FunctionName"])
             elif update.get("SubType") == "Callback":
-                opened[update["Id"]] = self._names.get(update.get("ParentId", "")) or update.get("Name")
+                opened[update["Id"]] = update.get("Name") or self._names.get(update.get("ParentId", ""))
         reply = send()
         for wire in reply["NewExecutionState"]["Operations"] if opened else ():
             if wire["Id"] in opened and (mocked := self.callbacks.get(opened[wire["Id"]])):

@@ -21,7 +21,6 @@ REPOSITORY = "https://github.com/aws/aws-durable-execution-conformance-tests"
 COMMIT = "a68f527bd42971544a2897123ef5b46b071e7001"
 CORE, OTEL = "packages/aws-durable-execution-conformance-tests", "packages/aws-durable-execution-conformance-tests-otel"
 FUNCTIONS = Path(__file__).resolve().with_name("functions")
-SERVICE = "durable-execution-conformance"
 KNOWN_FAILURES = dict.fromkeys(
     ("otel-invocation-20", "otel-execution-20"), "this SDK has no child context that stores nothing"
 )
@@ -43,19 +42,6 @@ class Run(NamedTuple):
         return f"Case-{self.case}" + (f"-{self.view}" if self.suite == "otel-long-running" else "")
 
 
-class Bucket:
-    """Stands in for S3: the objects are the files in a folder."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def list_objects_v2(self, Bucket, Prefix):
-        return {"Contents": [{"Key": path.name} for path in self.folder.iterdir()]}
-
-    def get_object(self, Bucket, Key):
-        return {"Body": io.BytesIO((self.folder / Key).read_bytes())}
-
-
 def all_runs(checkout):
     for number in range(8, 24):
         yield Run(f"10-{number}", checkout / CORE / f"test-requirements/plugin/10-{number}.yaml", None)
@@ -65,7 +51,7 @@ def all_runs(checkout):
             yield from (Run(case, checkout / OTEL / f"test-requirements/{suite}/{case}.yaml", view) for view in views)
 
 
-def template_for(runs, spans):
+def template_for(runs, spans, service):
     def function(handler, timeout=300, **variables):
         properties = {
             "Runtime": "python3.13",
@@ -82,7 +68,7 @@ def template_for(runs, spans):
         if run.view is None:
             resources[run.function] = function(f"hook_cases.case_{run.case.removeprefix('10-')}")
             continue
-        shared = {"VIEW": f"aws-{run.view}", "SPAN_FOLDER": str(spans), "OTEL_SERVICE_NAME": SERVICE}
+        shared = {"VIEW": f"aws-{run.view}", "SPAN_FOLDER": str(spans), "OTEL_SERVICE_NAME": service}
         target = f"Target-{run.view}"
         timeout = 10 if run.case.endswith("-15") else 300  # that case waits for the execution to time out
         resources[run.function] = function("trace_cases.handler", timeout, TARGET=f"{target}:$LATEST", **shared)
@@ -93,53 +79,16 @@ def template_for(runs, spans):
 def check(runs, python, output):
     """Gives the errors of each case."""
     # These come from the checkout, which is on the path only by now.
-    from aws_durable_execution_conformance_tests.extensions import ValidationContext
-    from aws_durable_execution_conformance_tests.history import load_yaml_file
-    from aws_durable_execution_conformance_tests_otel.extension import OtelExtension
-    from aws_durable_execution_conformance_tests_otel.long_running import _requirement_for_view
-    from run import PATIENCE_SECONDS, REGION, Judge, errors_of, forget_aws_settings, serving
+    from run import PATIENCE_SECONDS, errors_of, forget_aws_settings, serving
+    from trace_judge import SERVICE, TraceJudge
 
     spans, template = output / "spans", output / "template.json"
     spans.mkdir(exist_ok=True)
-    template.write_text(json.dumps(template_for(runs, spans)))
-    by_function = {run.function: run for run in runs}
-
-    class TraceJudge(Judge):
-        def further_errors(self, result):
-            if (run := by_function[result.function_name]).view is None:
-                return []
-            requirement = load_yaml_file(str(run.path))
-            if run.suite == "otel-long-running":
-                requirement = _requirement_for_view(requirement, run.view)
-            options = {
-                "otel_backend": "collector",
-                "otel_backend_endpoint": "s3://spans",
-                "otel_service_name": SERVICE,
-                "otel_poll_timeout": 5,
-                "otel_poll_interval": 1,
-                "otel_poll_attempts": 2,
-            }
-            context = ValidationContext(
-                description_id=run.function,
-                function_name=run.function,
-                execution_arn=result.execution_arn,
-                invocation_started_at_ms=result.invocation_started_at_ms,
-                invocation_finished_at_ms=result.invocation_finished_at_ms,
-                region=REGION,
-                language="python",
-                requirement=requirement,
-                execution_history=result.execution_history,
-                output_dir=output,
-                placeholders={**result.placeholders, "EXECUTION_ARN": result.execution_arn},
-                options=options,
-                aws_clients={"s3": Bucket(spans)},
-            )
-            return OtelExtension().validate_telemetry(context)
-
+    template.write_text(json.dumps(template_for(runs, spans, SERVICE)))
     forget_aws_settings()
     # The validator narrates on stdout.
     with serving(python, template, output / "serve.log") as url, contextlib.redirect_stdout(io.StringIO()):
-        judge = TraceJudge(url, by_function, output)
+        judge = TraceJudge(url, runs, output, spans)
         # The validator keeps an input in a file named for the id that it is given, so each run needs its own.
         verdicts = {run: judge.start(run.function, str(run.path), run.function) for run in runs}
         wait(verdicts.values(), timeout=PATIENCE_SECONDS)

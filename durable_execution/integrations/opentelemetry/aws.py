@@ -6,7 +6,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import Tracer
 
 from ...plugins import AttemptInfo, AttemptOutcome, InvocationEnd, InvocationInfo, InvocationStatus, OperationInfo
-from ...protocol.kinds import WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION, name_of_part
+from ...protocol.kinds import WAIT_FOR_CALLBACK, WAIT_FOR_CONDITION
 from ...protocol.records import CANCELLED, STARTED, SUCCEEDED
 from ..telemetry import Attributes, fault_of, known
 from .callers import Caller
@@ -98,7 +98,7 @@ class _AwsView(View):
     def _name_of(self, info: OperationInfo) -> str | None:
         parent = self.open.get(info.parent_id or "")
         if parent is not None and parent.subtype == WAIT_FOR_CALLBACK and parent.name:
-            return name_of_part(parent.name, info.type)
+            return f"{parent.name}-callback" if info.type == "CALLBACK" else f"{parent.name}-submitter"
         return info.name
 
 

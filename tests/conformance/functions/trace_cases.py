@@ -12,7 +12,7 @@ from durable_execution.integrations.opentelemetry import OpenTelemetryPlugin
 
 provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(FileExporter(os.environ["SPAN_FOLDER"])))
-traced = durable_execution(plugins=[OpenTelemetryPlugin(provider, view=os.environ["VIEW"])], name_callback_parts=True)
+traced = durable_execution(plugins=[OpenTelemetryPlugin(provider, view=os.environ["VIEW"])])
 
 
 def succeed(*_):

@@ -13,6 +13,7 @@ from .common import BAD_INPUT, CliError, complain
 from .service_errors import explain
 
 _COMMANDS = (
+    "init",
     "run",
     "serve",
     "start",
@@ -38,6 +39,7 @@ _PIPE_CLOSED = 141
 _EPILOG = """\
 `durable-execution COMMAND --help` describes a command. To begin:
 
+  durable-execution init expenses
   durable-execution run app:handler --input '"A-1"'
 
 exit codes:

@@ -118,7 +118,8 @@ class FunctionCall(Sandbox, GuardedHost):
 
     def kill(self) -> None:
         self._killed = killed = self._killed or Killed("The runner was closed")
-        if self.loop is not None:
+        # Until it is armed, the loop may be only half made. Arming it looks at `_killed`.
+        if self._kill is not None and self.loop is not None:
             self.loop.defer(lambda: self._die(killed))
 
     def _die(self, killed: Killed) -> None:

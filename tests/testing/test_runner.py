@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from durable_execution import CallbackError, Retry, SerializationError, durable_execution
 from durable_execution.client import NotCancellableError
 from durable_execution.testing import LocalRunner, WorkflowStuckError
+from durable_execution.testing.sandbox import FunctionCall
 from tests.runtime.support import echo, invocation_errors, run, took
 
 DAY = 86_400
@@ -307,6 +308,28 @@ async def test_closing_ends_a_running_step_and_its_threads(blocking):
     assert (execution.operation("slow").status, execution.invocations) == ("STARTED", 1)
     with pytest.raises(RuntimeError, match="closed"):
         await runner.run()
+
+
+async def test_an_invocation_can_be_killed_while_its_loop_is_being_made(monkeypatch):
+    """As `close()` does, from another thread, straight after a start through `runner.client`."""
+    make_selector = FunctionCall.selector
+
+    def selector(sandbox, loop):
+        monkeypatch.undo()
+        made = make_selector(sandbox, loop)
+        try:
+            sandbox.kill()
+        except Exception as error:
+            raised.append(error)
+        return made
+
+    raised = []
+    monkeypatch.setattr(FunctionCall, "selector", selector)
+
+    execution = await LocalRunner(sleeper).run(1)
+
+    assert raised == []
+    assert "The runner was closed" in execution.timeline
 
 
 async def test_waiting_on_a_closed_runner_says_that_it_is_closed():

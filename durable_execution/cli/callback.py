@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..protocol.limits import PAYLOAD_BYTES
 from ..terminal import safe_text
 from .common import OK, CliError, Subparsers, connect, print_json, tell
-from .inputs import read_file, size_text, to_text
+from .inputs import read_answer, size_text, to_text
 from .remote import add_arn_argument, add_remote_parser, report, seconds
 
 if TYPE_CHECKING:
@@ -79,8 +79,10 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _succeed(args: argparse.Namespace) -> int:
-    data = os.fsencode(args.answer or "") if args.answer_file is None else read_file(args.answer_file, PAYLOAD_BYTES)
-    answer = to_text(data, PAYLOAD_BYTES, "The answer")
+    if args.answer_file is None:
+        answer = to_text(os.fsencode(args.answer or ""), PAYLOAD_BYTES, "The answer")
+    else:
+        answer = read_answer(args.answer_file, PAYLOAD_BYTES)
     client, callback = _find(args)
     client.succeed_callback(callback.id, answer)
     return _done(args, callback, "was answered")

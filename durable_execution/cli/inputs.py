@@ -40,6 +40,14 @@ def parse_file(path: str, limit: int, what: str) -> JsonText:
     return _checked_json(read_file(path, limit), f"{what} in {_source(path)}")
 
 
+def read_answer(path: str, limit: int) -> str:
+    """An answer may be any text. But it cannot be taken back, so a file that claims to be JSON must be."""
+    text = to_text(data := read_file(path, limit), limit, "The answer")
+    if path.lower().endswith(".json"):
+        _checked_json(data, f"The answer in {path}")
+    return text
+
+
 def read_file(path: str, limit: int) -> bytes:
     """Never reads past the limit, so an endless or huge source is refused at once."""
     try:
@@ -58,6 +66,7 @@ def to_text(data: bytes, limit: int, what: str) -> str:
 
 def _checked_json(data: bytes, what: str) -> JsonText:
     from ..client.arguments import JsonText, to_json
+    from ..client.json_faults import json_fault
 
     try:
         text = data.decode(json.detect_encoding(data))
@@ -71,7 +80,7 @@ def _checked_json(data: bytes, what: str) -> JsonText:
         raise CliError(f"{what} is nested too deeply. Flatten it.") from None
     except ValueError as error:
         example = """Write one value, such as {"id": 7} or "text" with its quotes."""
-        raise CliError(f"{what} is not JSON: {error}. {example}") from None
+        raise CliError(f"{what} is not JSON: {json_fault(error)}. {example}") from None
 
 
 def size_text(size: int) -> str:

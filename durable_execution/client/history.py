@@ -12,6 +12,7 @@ from ..protocol.continuations import NewerFormatError, read_envelope
 from ..protocol.events import ENDINGS, Entry, Event
 from ..protocol.limits import MB
 from ..protocol.qualifiers import execution_name_of
+from .json_faults import json_fault
 
 HistorySource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -72,7 +73,7 @@ def _load(path: str | os.PathLike[str]) -> Any:
     except RecursionError:
         raise HistoryError("The JSON is nested too deeply to be a history.") from None
     except ValueError as error:
-        raise HistoryError(f"The history is cut short or is not JSON ({error}). {_SAVE_AGAIN}") from None
+        raise HistoryError(f"The history is cut short or is not JSON ({json_fault(error)}). {_SAVE_AGAIN}") from None
 
 
 def _events(document: Any) -> list[Event]:

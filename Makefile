@@ -43,14 +43,25 @@ $(SAM_VENV)/.ready:
 	touch $@
 
 OFFLINE := env -u AWS_PROFILE AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_DEFAULT_REGION=us-east-1 \
-	AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9 SAM_CLI_TELEMETRY=0 __SAM_CLI_APP_DIR=$(SAM_VENV)
+	AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9 SAM_CLI_TELEMETRY=0 \
+	__SAM_CLI_APP_DIR=$(abspath $(SAM_VENV))
+SAM := $(abspath $(SAM_VENV))/bin/sam
 
 # Needs python3.13 on PATH, and no AWS account.
-package: $(SAM_VENV)/.ready
+package: $(SAM_VENV)/.ready package-init
 	@$(OFFLINE) $(SAM_VENV)/bin/sam validate --lint
 	@$(OFFLINE) $(SAM_VENV)/bin/sam build
 	@$(OFFLINE) $(SAM_VENV)/bin/python tests/deployment/check_limits.py .aws-sam/build/template.yaml
 	@$(OFFLINE) python3.13 -I -S -B tests/deployment/run_artifact.py .aws-sam/build
+
+# A project as `init` writes it. With -E -S, its handler can import only what was built.
+.PHONY: package-init
+package-init: $(SAM_VENV)/.ready $(VENV)/.ready
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && cd "$$scratch" && \
+		$(abspath $(BIN))/durable-execution init expenses >/dev/null && cd expenses && \
+		$(OFFLINE) $(SAM) validate --lint && $(OFFLINE) $(SAM) build && cd .aws-sam/build/Claims && \
+		$(OFFLINE) python3.13 -E -S -B -m durable_execution.cli run app:handler --quiet \
+			--input '{"employee": "Ada", "cents": 4200}' --callback 'approval={"approved": true}'
 
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile $(ARGS)

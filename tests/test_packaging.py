@@ -12,7 +12,8 @@ import sys
 import sysconfig
 import tomllib
 import venv
-from importlib.metadata import distribution
+import zipfile
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 
 import pytest
@@ -115,10 +116,38 @@ def test_the_command_runs_a_file_in_the_current_folder(installed, project, reque
     assert succeed(command, "replay", "app:handler", "h.json", cwd=project).startswith("ok")
 
 
+def test_a_new_project_carries_the_installed_sdk_and_says_where_it_came_from(from_a_wheel, from_git, source, tmp_path):
+    said = succeed(from_a_wheel, "init", "wheel", cwd=tmp_path)
+    succeed(from_git, "init", "git", cwd=tmp_path)
+
+    [wheel], [same] = ((tmp_path / name / "vendor").iterdir() for name in ("wheel", "git"))
+    with zipfile.ZipFile(wheel) as packed:
+        code = {name for name in packed.namelist() if ".dist-info/" not in name}
+        [installed] = distributions(path=[str(wheel)])
+        assert {point.group for point in installed.entry_points} == {"console_scripts", "pytest11"}
+    requirements = (tmp_path / "wheel/src/requirements.txt").read_text().splitlines()
+    assert [line for line in requirements if line[0] != "#"] == [f"./vendor/{wheel.name}"]
+    assert code == set(succeed("git", "ls-files", "durable_execution", cwd=source).split())
+    assert wheel.read_bytes() == same.read_bytes()
+    assert f"from `{wheel.name}`" in (tmp_path / "wheel/README.md").read_text()
+    assert succeed("git", "rev-parse", "HEAD", cwd=source).strip() in (tmp_path / "git/README.md").read_text()
+    assert "lacks pytest, aiohttp, yaml" in said
+
+
+def test_a_new_project_passes_its_tests_with_only_pytest_added(from_a_wheel, tmp_path):
+    succeed(from_a_wheel, "init", "expenses", cwd=tmp_path)
+    (added := tmp_path / "added").mkdir()
+    link(["pytest"], added)
+
+    ran = succeed(from_a_wheel.with_name("python"), "-m", "pytest", "expenses", cwd=tmp_path, PYTHONPATH=str(added))
+
+    assert "6 passed" in ran
+
+
 def test_the_help_needs_no_extra(from_a_wheel, project):
     listed = succeed(from_a_wheel, "--help", cwd=project).split()
 
-    assert {"run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback"} <= set(listed)
+    assert {"init", "run", "serve", "start", "list", "show", "replay", "cancel", "stop", "callback"} <= set(listed)
 
 
 def test_serve_without_its_extra_names_the_fix_in_one_line(from_a_wheel, project):

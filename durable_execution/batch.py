@@ -13,7 +13,14 @@ T = TypeVar("T", covariant=True)
 
 
 class Branch(Generic[T]):
-    """A branch of `ctx.parallel` with arguments, a name, or a token that cancels it alone."""
+    """A branch of `ctx.parallel` with arguments, a name, or a token that cancels it alone.
+
+    A replay must give the same branches. One that its own token cancels counts as neither a success nor a failure.
+
+    ```python
+    await ctx.parallel([Branch(fulfil, "A-1", name="books"), Branch(fulfil, "A-2", name="toys")])
+    ```
+    """
 
     @overload
     def __init__(
@@ -52,6 +59,13 @@ class Completion:
     """When a batch ends early. A tolerance trips only when it is exceeded; the percentage is of all items.
 
     Failures do not end a batch that has no tolerance set, so `Completion()` runs everything.
+
+    An early end cancels the running items, and never starts the queued ones. A replay comes to the same decision.
+
+    ```python
+    batch = await ctx.map(["A-1", "A-2", "A-3"], fulfil, completion=Completion(min_successful=1))
+    assert batch.reason == CompletionReason.MIN_SUCCESSFUL_REACHED
+    ```
     """
 
     min_successful: int | None = None
@@ -117,7 +131,17 @@ class BatchItem(Generic[T]):
 
 @dataclass(frozen=True)
 class BatchResult(Generic[T]):
-    """Every item in index order, as it stood when the batch was decided."""
+    """Every item in index order, as it stood when the batch was decided, and the `reason` that it ended.
+
+    A replay gives an equal result. An item that was cancelled or skipped is in `items`, but in neither `results` nor
+    `errors`.
+
+    ```python
+    batch = await ctx.map(["A-1", "A-2"], fulfil, completion=Completion())
+    for item in batch.items:
+        ctx.logger.info("%s is %s: %s", item.name, item.status, item.error or item.result)
+    ```
+    """
 
     items: tuple[BatchItem[T], ...]
     reason: CompletionReason
@@ -133,7 +157,15 @@ class BatchResult(Generic[T]):
         return [item.error for item in self.items if item.error is not None]
 
     def raise_for_errors(self) -> None:
-        """Raises the first failed item's error, as its own class."""
+        """Raises the first failed item's error, as its own class. If none failed, it does nothing.
+
+        A replay raises the same error. An item that was cancelled has not failed.
+
+        ```python
+        batch = await ctx.map(["A-1", "A-2"], fulfil, completion=Completion())  # lets every item finish
+        batch.raise_for_errors()
+        ```
+        """
         if errors := self.errors:
             note = f"{len(errors)} of the batch's {len(self.items)} items failed; this is the first."
             if len(errors) > 1 and note not in getattr(errors[0], "__notes__", ()):

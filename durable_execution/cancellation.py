@@ -94,7 +94,21 @@ blocking_sleep: ContextVar[Callable[[Flag, float], None]] = ContextVar("blocking
 
 
 class CancellationToken:
-    """Tells work that it should stop. One made directly never fires, which suits unit tests of bodies."""
+    """Tells work that it should stop. Every body gets one, and `ctx.token` is that of the context.
+
+    It fires when the work is cancelled or the invocation ends. Workflow code sees a cancel at the same point on every
+    replay. One made directly never fires, which suits unit tests of bodies.
+
+    ```python
+    def count_pages(step: StepContext, token: CancellationToken) -> int:
+        pages = 0
+        while pages < 100 and not token.is_cancelled:
+            pages += 1
+        return pages
+
+    await ctx.step(count_pages)
+    ```
+    """
 
     __slots__ = ("_signal",)
 
@@ -116,12 +130,36 @@ class CancellationToken:
         return self._view().reason
 
     def raise_if_cancelled(self) -> None:
-        """Raises `OperationCanceledError` if the token has fired."""
+        """Raises `OperationCanceledError` if the token has fired, and else does nothing.
+
+        A body that it ends stores no failure. In workflow code, it raises at the same point on every replay.
+
+        ```python
+        def export(step: StepContext, token: CancellationToken) -> None:
+            for page in range(3):
+                token.raise_if_cancelled()
+                step.logger.info("Exporting page %d", page)
+
+        await ctx.step(export)
+        ```
+        """
         if fired := self._view().fired:
             raise OperationCanceledError(fired[0])
 
     def register(self, callback: Callable[[], object]) -> Callable[[], None]:
-        """Calls `callback()` on the cancelling thread, or now if the token has fired. Returns the way to unregister."""
+        """Calls `callback()` on the cancelling thread, or now if the token has fired. Gives the way to unregister.
+
+        Use it in a body, to close what that body blocks on. In workflow code, each replay registers it again.
+
+        ```python
+        def download(step: StepContext, token: CancellationToken) -> None:
+            unregister = token.register(lambda: step.logger.info("Closing the connection"))
+            step.logger.info("Downloading")
+            unregister()
+
+        await ctx.step(download)
+        ```
+        """
         if not callable(callback) or inspect.iscoroutinefunction(callback):
             raise TypeError("register() takes a plain function of no arguments. In async code, await token.wait().")
         flag, context = self._view(), copy_context()
@@ -136,7 +174,14 @@ class CancellationToken:
         return lambda: flag.forget(call)
 
     async def wait(self) -> None:
-        """Returns once the token has fired."""
+        """Returns once the token has fired. Workflow code hears of a cancel at the same point on every replay.
+
+        ```python
+        with CancellationTokenSource() as source:
+            source.cancel_after(60)
+            await source.token.wait()
+        ```
+        """
         flag = self._view()
         if flag.fired:
             return
@@ -161,7 +206,17 @@ class CancellationToken:
             flag.forget(wake)
 
     def sleep(self, seconds: Duration) -> None:
-        """Blocks like `time.sleep`, but raises `OperationCanceledError` as soon as the token fires."""
+        """Blocks like `time.sleep`, but raises `OperationCanceledError` as soon as the token fires.
+
+        It is for `def` bodies. It stores nothing for a replay, so use `ctx.wait()` in workflow code.
+
+        ```python
+        def let_it_cool(step: StepContext, token: CancellationToken) -> None:
+            token.sleep(2)
+
+        await ctx.step(let_it_cool)
+        ```
+        """
         blocking_sleep.get()(self._view(), to_seconds(seconds, "The duration of token.sleep()"))
         self.raise_if_cancelled()
 
@@ -197,6 +252,12 @@ class CancellationTokenSource:
     Made in workflow code, it is durable: a cancel from a body, a thread or another context is recorded, so every
     replay sees it at the same point. As a context manager, it drops its timer on exit, and its links to tokens made
     outside workflow code.
+
+    ```python
+    with CancellationTokenSource(ctx.token) as source:
+        source.cancel_after(30)
+        receipt = await ctx.step(charge, "A-1", token=source.token)
+    ```
     """
 
     def __init__(self, *linked_tokens: CancellationToken) -> None:
@@ -211,13 +272,37 @@ class CancellationTokenSource:
         return self._trigger.token
 
     def cancel(self, reason: str | None = None) -> None:
-        """Fires the token. Any thread may call it, and only the first call counts."""
+        """Fires the token, which cancels what it was given to. Any thread may call it, and only the first call counts.
+
+        If workflow code made the source, a replay repeats the cancel at the same point.
+
+        ```python
+        source = CancellationTokenSource()
+        reminder = asyncio.create_task(ctx.wait(timedelta(days=7), token=source.token))
+        await ctx.step(charge, "A-1")
+        source.cancel("paid")
+        with contextlib.suppress(OperationCanceledError):
+            await reminder
+        ```
+        """
         if reason is not None and not isinstance(reason, str):
             raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
         self._trigger.cancel(reason)
 
     def cancel_after(self, duration: Duration) -> None:
-        """Cancels once `duration` has passed, replacing any earlier deadline. In workflow code the timer is durable."""
+        """Cancels once `duration` has passed, replacing any earlier deadline.
+
+        In workflow code the timer is durable: it outlasts a suspension, and fires at the same point on every replay.
+
+        ```python
+        with CancellationTokenSource() as source:
+            source.cancel_after(timedelta(hours=1))
+            try:
+                await ctx.wait(timedelta(days=1), token=source.token)
+            except OperationCanceledError as cancelled:
+                assert cancelled.reason == "timed out after 3600 s"
+        ```
+        """
         seconds = to_seconds(duration, "The duration of cancel_after()")
         self._stop_timer()
         reason = f"timed out after {seconds:g} s"

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, TypeVarTuple, Unpack, cast, overload
 
 from .batch import BatchResult, Branch, Completion, CompletionRule
 from .cancellation import CancellationToken
@@ -35,6 +35,15 @@ from .operations.continuation import Continuation
 from .operations.inbox import Inbox
 from .operations.invoke import Invoke, check_target
 from .operations.office import office_of
+from .operations.options import (
+    BatchOptions,
+    BulkOptions,
+    CallbackOptions,
+    ChildOptions,
+    InvokeOptions,
+    StepOptions,
+    SubmitterOptions,
+)
 from .operations.retrying import check_retry, with_retries
 from .operations.saga import Saga
 from .operations.step import StepContext, plan_step
@@ -57,72 +66,24 @@ Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
 
 
-class _Common(TypedDict, total=False):
-    name: str | None
-    key: str | None
-    token: CancellationToken | None
-
-
-class _Stored(_Common, total=False):
-    result_type: Any
-    serializer: Serializer | None
-
-
-class _StepOptions(_Stored, total=False):
-    retry: RetryPolicy | None
-    timeout: Duration | None
-    at_most_once: bool
-    interrupt: bool | None
-
-
-class _ChildOptions(_Stored, total=False):
-    retry: RetryPolicy | None
-
-
-class _CallbackOptions(_Common, total=False):
-    timeout: Duration | None
-    heartbeat_timeout: Duration | None
-
-
-class _SubmitterOptions(_CallbackOptions, total=False):
-    retry: RetryPolicy | None
-
-
-class _InvokeOptions(_Common, total=False):
-    tenant_id: str | None
-    payload_serializer: Serializer | None
-    serializer: Serializer | None
-    retry: RetryPolicy | None
-    on_cancel: Literal["abandon", "cancel", "stop"]
-
-
-class _BatchOptions(_Stored, total=False):
-    item_serializer: Serializer | None
-    max_concurrency: int | None
-    completion: Completion | CompletionRule | None
-    flat: bool
-
-
-class _BulkOptions(_Stored, total=False):
-    max_concurrency: int | None
-    rate: float | None
-    retry: RetryPolicy | None
-    timeout: Duration | None
-    interrupt: bool | None
-    completion: Completion | CompletionRule | None
-    save_every: Duration
-    keep_results: bool
-
-
 class DurableContext:
-    """Starts durable operations. Each method takes its id when it is called, and runs when it is awaited.
+    """Starts durable operations. A handler gets one as `ctx`, as does each child context and branch.
 
-    All take `name=`, which a replay must repeat, and `token=`. If that token or an enclosing context's fires, the
-    operation raises `OperationCanceledError`, records no failure and is not retried.
+    An operation takes its id when it is called, and runs when it is awaited. Every operation takes these options:
 
-    All take `key=` too: text that finds the operation's record in place of its position. A replay may then make
-    the recorded calls in any order and from any task, so long as it makes them all before it waits for a new one. Using
-    a key twice in one context raises `ValueError`.
+    - `name` is shown in history, and a replay must repeat it. It defaults to the name of the body.
+    - `token` cancels the operation, as does the token of an enclosing context. The operation then raises
+      `OperationCanceledError`, records no failure and is not retried.
+    - `key` is text that finds the operation's record in place of its position. A replay may then make the recorded
+      calls in any order and from any task, so long as it makes them all before it waits for a new one. Using a key
+      twice in one context raises `ValueError`.
+
+    A duration is a number of seconds or a `timedelta`.
+
+    ```python
+    receipt = await ctx.step(charge, "A-1", name="payment")
+    ctx.logger.info("Charged: %s", receipt)
+    ```
     """
 
     def __init__(self, kernel: Kernel, operation: Operation | None, token: CancellationToken) -> None:
@@ -164,7 +125,7 @@ class DurableContext:
         body: Callable[[StepContext, CancellationToken, *Args], Awaitable[T]],
         /,
         *args: *Args,
-        **options: Unpack[_StepOptions],
+        **options: Unpack[StepOptions],
     ) -> Coroutine[object, None, T]: ...
     @overload
     def step(
@@ -172,7 +133,7 @@ class DurableContext:
         body: Callable[[StepContext, CancellationToken, *Args], T],
         /,
         *args: *Args,
-        **options: Unpack[_StepOptions],
+        **options: Unpack[StepOptions],
     ) -> Coroutine[object, None, T]: ...
     def step(  # type: ignore[misc]  # mypy cannot match *Args to an implementation
         self,
@@ -189,12 +150,21 @@ class DurableContext:
         at_most_once: bool = False,
         interrupt: bool | None = None,
     ) -> Coroutine[object, None, Any]:
-        """Runs `body(step, token, *args)` and stores its result or error. A replay returns that without calling it.
+        """Runs `body(step, token, *args)`, stores its result or error, and gives that.
 
-        A `def` body runs on a thread. `timeout` bounds each attempt. With `at_most_once`, an attempt that a crash
-        cut short counts as failed, and the default policy then makes another: add `retry=Retry.NEVER` for a body that
-        never runs twice. `interrupt` says whether a fired token also raises inside the body: by default it does in a
-        coroutine, and does not in a thread.
+        A replay gives the stored outcome without calling the body. A cancel fires the body's token, and stores no
+        failure. `interrupt` says whether it also raises inside the body: by default it does in a coroutine, and does
+        not in a `def` body, which runs on a thread.
+
+        `retry` defaults to `Retry()`, and `timeout` bounds each attempt. An attempt that a crash cut short runs again.
+        With `at_most_once` it counts as failed instead: add `retry=Retry.NEVER` for a body that never runs twice.
+
+        ```python
+        async def charge(step: StepContext, token: CancellationToken, order_id: str) -> str:
+            return f"receipt-{order_id}"  # I/O goes here
+
+        receipt = await ctx.step(charge, "A-1", retry=Retry(attempts=3), timeout=10)
+        ```
         """
         call = "ctx.step()"
         begin = plan_step(
@@ -220,7 +190,7 @@ class DurableContext:
         body: Callable[[DurableContext, CancellationToken, *Args], Awaitable[T]],
         /,
         *args: *Args,
-        **options: Unpack[_ChildOptions],
+        **options: Unpack[ChildOptions],
     ) -> Coroutine[object, None, T]: ...
     @overload
     def run_in_child_context(
@@ -228,7 +198,7 @@ class DurableContext:
         body: Callable[[DurableContext, CancellationToken, *Args], T],
         /,
         *args: *Args,
-        **options: Unpack[_ChildOptions],
+        **options: Unpack[ChildOptions],
     ) -> Coroutine[object, None, T]: ...
     def run_in_child_context(  # type: ignore[misc]
         self,
@@ -242,10 +212,19 @@ class DurableContext:
         serializer: Serializer | None = None,
         retry: RetryPolicy | None = None,
     ) -> Coroutine[object, None, Any]:
-        """Runs the workflow code `body(ctx, token, *args)` as one unit. Its operations inherit the token.
+        """Runs the workflow code `body(ctx, token, *args)` as one unit, and gives its result.
 
-        Once it has finished, a replay skips it, so it must affect its caller only through its result. With `retry`,
-        a failure runs the whole body again in a new child context, whose steps have new idempotency keys.
+        Once it has finished, a replay skips it, so it must affect its caller only through its result. A cancel reaches
+        every operation inside it. With `retry`, a failure runs the whole body again in a new child context, whose steps
+        have new idempotency keys.
+
+        ```python
+        async def charge_later(ctx: DurableContext, token: CancellationToken, order_id: str) -> str:
+            await ctx.wait(60)
+            return await ctx.step(charge, order_id)
+
+        receipt = await ctx.run_in_child_context(charge_later, "A-1")
+        ```
         """
         call = "ctx.run_in_child_context()"
         check_body(body, ("ctx", "token"), len(args), call)
@@ -266,7 +245,14 @@ class DurableContext:
         key: str | None = None,
         token: CancellationToken | None = None,
     ) -> Coroutine[object, None, None]:
-        """Waits for `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends."""
+        """Returns after `duration`, rounded up to whole seconds. If nothing else is running, the invocation ends.
+
+        A replay waits only for what is left of it. A cancel ends the wait with `OperationCanceledError`.
+
+        ```python
+        await ctx.wait(timedelta(days=7), name="trial")
+        ```
+        """
         seconds = to_seconds(duration, "The duration of ctx.wait()", limit=DELAY_SECONDS)
         wait = Wait(self._call("ctx.wait()", name, token, key), seconds=seconds)
         return self._kernel.hand_out("ctx.wait()", wait.elapse())
@@ -274,7 +260,14 @@ class DurableContext:
     def wait_until(
         self, when: datetime, *, name: str | None = None, key: str | None = None, token: CancellationToken | None = None
     ) -> Coroutine[object, None, None]:
-        """Waits until `when`, or for a second if that has passed."""
+        """Returns at `when`, which needs a time zone, or after a second if that has passed.
+
+        A replay waits only for what is left of it. A cancel ends the wait with `OperationCanceledError`.
+
+        ```python
+        await ctx.wait_until(ctx.now().replace(hour=9, minute=0) + timedelta(days=1))
+        ```
+        """
         if not isinstance(when, datetime):
             raise TypeError(f"ctx.wait_until() takes a datetime, not {type(when).__name__}. Or use ctx.wait().")
         if when.utcoffset() is None:
@@ -284,14 +277,14 @@ class DurableContext:
         return self._kernel.hand_out("ctx.wait_until()", Wait(call, until_ms=until_ms).elapse())
 
     @overload
-    def create_callback(self, **options: Unpack[_CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
+    def create_callback(self, **options: Unpack[CallbackOptions]) -> Coroutine[object, None, Callback[str]]: ...
     @overload
     def create_callback(
-        self, *, result_type: type[T], serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
+        self, *, result_type: type[T], serializer: Serializer | None = None, **options: Unpack[CallbackOptions]
     ) -> Coroutine[object, None, Callback[T]]: ...
     @overload
     def create_callback(
-        self, *, result_type: Any = ..., serializer: Serializer | None = None, **options: Unpack[_CallbackOptions]
+        self, *, result_type: Any = ..., serializer: Serializer | None = None, **options: Unpack[CallbackOptions]
     ) -> Coroutine[object, None, Callback[Any]]: ...
     def create_callback(
         self,
@@ -304,7 +297,17 @@ class DurableContext:
         timeout: Duration | None = None,
         heartbeat_timeout: Duration | None = None,
     ) -> Coroutine[object, None, Callback[Any]]:
-        """Opens a callback. Its answer is raw text, unless `result_type` or `serializer` says how to read it."""
+        """Opens a callback, and gives a `Callback` with the id that something outside is to answer.
+
+        The answer is raw text, unless `result_type` or `serializer` says how to read it. A replay gives the same id. A
+        cancel stops the waiting, but the callback stays open and its sender is not told.
+
+        ```python
+        callback = await ctx.create_callback(name="approval", timeout=timedelta(days=3))
+        await ctx.step(notify, f"Please answer {callback.id}")
+        answer = await callback.result()
+        ```
+        """
         timeouts, codec = callback_timeouts(timeout, heartbeat_timeout), answer_codec(result_type, serializer)
         call = "ctx.create_callback()"
         callback = CallbackOperation(self._call(call, name, token, key), timeouts)
@@ -316,7 +319,7 @@ class DurableContext:
         submitter: Callable[[str, StepContext, CancellationToken, *Args], object],
         /,
         *args: *Args,
-        **options: Unpack[_SubmitterOptions],
+        **options: Unpack[SubmitterOptions],
     ) -> Coroutine[object, None, str]: ...
     @overload
     def wait_for_callback(
@@ -326,7 +329,7 @@ class DurableContext:
         *args: *Args,
         result_type: type[T],
         serializer: Serializer | None = None,
-        **options: Unpack[_SubmitterOptions],
+        **options: Unpack[SubmitterOptions],
     ) -> Coroutine[object, None, T]: ...
     @overload
     def wait_for_callback(
@@ -336,7 +339,7 @@ class DurableContext:
         *args: *Args,
         result_type: Any = ...,
         serializer: Serializer | None = None,
-        **options: Unpack[_SubmitterOptions],
+        **options: Unpack[SubmitterOptions],
     ) -> Coroutine[object, None, Any]: ...
     def wait_for_callback(  # type: ignore[misc]
         self,
@@ -352,9 +355,18 @@ class DurableContext:
         heartbeat_timeout: Duration | None = None,
         retry: RetryPolicy | None = None,
     ) -> Coroutine[object, None, Any]:
-        """Opens a callback, runs `submitter(callback_id, step, token, *args)` as a step, and returns the answer.
+        """Opens a callback, runs `submitter(callback_id, step, token, *args)` as a step, and gives the answer.
 
-        `retry` is the submitter's. The answer is raw text, unless `result_type` or `serializer` says how to read it.
+        The answer is raw text, unless `result_type` or `serializer` says how to read it. A rejection or a timeout
+        raises a `CallbackError`. `retry` is the submitter's. A replay does not repeat a submitter that has finished. A
+        cancel stops the submitter or the waiting, but the callback stays open.
+
+        ```python
+        async def ask(callback_id: str, step: StepContext, token: CancellationToken) -> None:
+            step.logger.info("Please answer %s", callback_id)
+
+        approved = await ctx.wait_for_callback(ask, name="approval", result_type=bool, timeout=timedelta(days=3))
+        ```
         """
         call = "ctx.wait_for_callback()"
         check_body(submitter, ("callback_id", "step", "token"), len(args), call)
@@ -381,10 +393,18 @@ class DurableContext:
         result_type: Any = UNDECLARED,
         serializer: Serializer | None = None,
     ) -> Coroutine[object, None, T]:
-        """Calls `check(state, step, token, *args)` for a new state until `until(state)` holds, and returns that state.
+        """Calls `check(state, step, token, *args)` for a new state until `until(state)` holds, and gives that state.
 
-        `poll` gives the delays between checks, as a `Retry` or as `(state, attempt) -> duration | None`. When it
-        gives up, `ConditionNotMetError` is raised. An error in `check` fails the operation at once.
+        `poll` gives the delays between checks, as a `Retry` or as `(state, attempt) -> duration | None`. When it gives
+        up, `ConditionNotMetError` is raised. An error in `check` fails the operation at once. A replay goes on from the
+        last stored state. A cancel, during a check or between two, stores no failure.
+
+        ```python
+        async def progress(percent: int, step: StepContext, token: CancellationToken) -> int:
+            return percent + 50  # ask the job's service here
+
+        await ctx.wait_for_condition(progress, initial_state=0, until=lambda percent: percent == 100)
+        ```
         """
         call = "ctx.wait_for_condition()"
         check_body(check, ("state", "step", "token"), len(args), call)
@@ -401,11 +421,11 @@ class DurableContext:
 
     @overload
     def invoke(
-        self, function: str, payload: Any = None, *, result_type: type[T], **options: Unpack[_InvokeOptions]
+        self, function: str, payload: Any = None, *, result_type: type[T], **options: Unpack[InvokeOptions]
     ) -> Coroutine[object, None, T]: ...
     @overload
     def invoke(
-        self, function: str, payload: Any = None, *, result_type: Any = ..., **options: Unpack[_InvokeOptions]
+        self, function: str, payload: Any = None, *, result_type: Any = ..., **options: Unpack[InvokeOptions]
     ) -> Coroutine[object, None, Any]: ...
     def invoke(
         self,
@@ -422,11 +442,15 @@ class DurableContext:
         retry: RetryPolicy | None = None,
         on_cancel: Literal["abandon", "cancel", "stop"] = "abandon",
     ) -> Coroutine[object, None, Any]:
-        """Has the service call another Lambda function, and returns its result or raises `InvokeError`.
+        """Has the service call another Lambda function, and gives its result or raises `InvokeError`.
 
-        A durable target needs a version or an alias in its name. With `retry`, each attempt is a new call of it.
-        `on_cancel` says what a cancel does to the target: "abandon" leaves it running, "cancel" cancels it and waits
-        for its cleanup, and "stop" ends it with none.
+        A durable target needs a version or an alias in its name. A replay does not call it again, but with `retry` each
+        attempt is a new call. `on_cancel` says what a cancel does to the target: "abandon" leaves it running, "cancel"
+        cancels it and waits for its cleanup, and "stop" ends it with none.
+
+        ```python
+        label = await ctx.invoke("shipping:live", "A-1", result_type=str, on_cancel="cancel")
+        ```
         """
         if on_cancel not in ("abandon", "cancel", "stop"):
             raise ValueError(f'on_cancel= takes "abandon", "cancel" or "stop", not {on_cancel!r}.')
@@ -456,10 +480,14 @@ class DurableContext:
         key: str | None = None,
         token: CancellationToken | None = None,
     ) -> Coroutine[object, None, str]:
-        """Starts an execution of a durable function, and returns its ARN without waiting for it to end.
+        """Starts an execution of a durable function, and gives its ARN without waiting for it to end.
 
         It starts once, however often this is replayed, and a later cancel does not reach it. A used `execution_name`
         gives the old ARN if the payload is the same. Otherwise, and if Lambda refuses, this raises `InvokeError`.
+
+        ```python
+        arn = await ctx.start("shipping:live", "A-1", execution_name="ship-A-1")
+        ```
         """
         from .operations.others import start
 
@@ -481,6 +509,11 @@ class DurableContext:
 
         It is received once, however often this is replayed. `retry` says how long to go on while that inbox is full or
         the service fails. If this is cancelled, the message may have been delivered.
+
+        ```python
+        arn = await ctx.start("plans:live", "basic")
+        await ctx.send(arn, "pro", id="upgrade-1")
+        ```
         """
         from .operations.others import send
 
@@ -492,9 +525,17 @@ class DurableContext:
     @overload
     def inbox(self, type: Any = ..., /) -> Inbox[Any]: ...
     def inbox(self, type: Any = UNDECLARED, /) -> Inbox[Any]:
-        """Opens the execution's one inbox, whose messages have bodies of this type, or plain JSON values.
+        """Opens the execution's one inbox, and gives it. Its messages have bodies of this type, or plain JSON values.
 
-        Only the context that opened it may read it. A replay is given the same messages at the same points.
+        Only the context that opened it may read it. A replay is given the same messages at the same points. When the
+        workflow ends, after a cancel too, the inbox accepts no more.
+
+        ```python
+        async for message in ctx.inbox(str):
+            if message.body == "leave":
+                break
+            await ctx.step(notify, f"Your plan is now {message.body}")
+        ```
         """
         scope = self._kernel.scope("ctx.inbox()", keyed=True)
         return Inbox(office_of(self._kernel).mailbox.open(scope, type))
@@ -502,7 +543,12 @@ class DurableContext:
     def publish(self, value: Any) -> None:
         """Makes `value` what `published` gives outside, until a later call here or in a successor replaces it.
 
-        It is stored with the next checkpoint, unless it is unchanged. A replay stores nothing again.
+        It is not awaited. The value is stored with the next checkpoint, unless it is unchanged. A replay stores nothing
+        again. It still works after a cancel.
+
+        ```python
+        ctx.publish({"stage": "packing"})
+        ```
         """
         scope = self._kernel.scope("ctx.publish()", keyed=True)
         office_of(self._kernel).publisher.publish(scope.context, value)
@@ -517,10 +563,17 @@ class DurableContext:
         return office_of(self._kernel).growth.is_enough(scope.context.now_ms())
 
     def continue_as_new(self, input: Any = None, *, alias: str | None = None) -> Continuation:
-        """Return this from the handler to go on in a new execution, with a fresh history and this input.
+        """Gives the value that the handler returns to go on in a new execution, with a fresh history and this input.
 
         The successor runs on `alias`, or else on the one that was invoked. It inherits unread messages and the
-        published value. If a cancel comes first, none starts.
+        published value. A replay starts no second one. If a cancel comes first, none starts.
+
+        ```python
+        @durable_execution
+        async def handler(months_left: int, ctx: DurableContext) -> str | Continuation:
+            await ctx.wait(timedelta(days=30))
+            return ctx.continue_as_new(months_left - 1) if months_left > 1 else "ended"
+        ```
         """
         if self._kernel.scope("ctx.continue_as_new()", keyed=True).context is not self._kernel.root:
             raise RuntimeError(
@@ -530,9 +583,14 @@ class DurableContext:
         return office_of(self._kernel).continuation(input, alias)
 
     def patched(self, name: str) -> bool:
-        """False if the execution went past this point before the call was there, and else True.
+        """Gives False if the execution went past this point before the call was there, and else True.
 
-        The answer for a name is stored, and stays the same for the whole execution.
+        The answer for a name is stored, so every replay gets the same one. A cancel does not affect it.
+
+        ```python
+        if ctx.patched("send-receipt"):
+            await ctx.step(notify, "Here is your receipt")
+        ```
         """
         scope = self._kernel.scope("ctx.patched()", keyed=True)
         return office_of(self._kernel).patches.is_patched(scope.context, name)
@@ -542,14 +600,14 @@ class DurableContext:
         self,
         branches: Iterable[Callable[[DurableContext, CancellationToken], Awaitable[T]] | Branch[T]],
         /,
-        **options: Unpack[_BatchOptions],
+        **options: Unpack[BatchOptions],
     ) -> Coroutine[object, None, BatchResult[T]]: ...
     @overload
     def parallel(
         self,
         branches: Iterable[Callable[[DurableContext, CancellationToken], Any] | Branch[Any]],
         /,
-        **options: Unpack[_BatchOptions],
+        **options: Unpack[BatchOptions],
     ) -> Coroutine[object, None, BatchResult[Any]]: ...
     def parallel(
         self,
@@ -566,11 +624,19 @@ class DurableContext:
         completion: Completion | CompletionRule | None = None,
         flat: bool = False,
     ) -> Coroutine[object, None, BatchResult[Any]]:
-        """Runs each branch, a `body(ctx, token)` or a `Branch`, in a child context.
+        """Runs each branch, a `body(ctx, token)` or a `Branch`, in a child context, and gives a `BatchResult`.
 
         With no `completion`, the first failure cancels the rest and is raised. A batch that ends early cancels its
-        running branches, waits for them to unwind, and never starts the queued ones. `flat` stores no context for
-        each branch. `result_type` and `item_serializer` are the branches'; `serializer` is the whole result's.
+        running branches, waits for them to unwind, and never starts the queued ones. A cancel does the same, and raises
+        `OperationCanceledError`. A replay gives the same result, and repeats no stored step.
+
+        `flat` stores no context for each branch. `result_type` and `item_serializer` are the branches'; `serializer` is
+        the whole result's.
+
+        ```python
+        batch = await ctx.parallel([Branch(fulfil, "A-1"), Branch(fulfil, "A-2")])
+        first, second = batch.results
+        ```
         """
         call, jobs, calls = "ctx.parallel()", [], []
         check_serializer(item_serializer, "item_serializer=")
@@ -598,7 +664,7 @@ class DurableContext:
         /,
         *,
         item_name: Callable[[Item, int], str] | None = None,
-        **options: Unpack[_BatchOptions],
+        **options: Unpack[BatchOptions],
     ) -> Coroutine[object, None, BatchResult[T]]: ...
     @overload
     def map(
@@ -608,7 +674,7 @@ class DurableContext:
         /,
         *,
         item_name: Callable[[Item, int], str] | None = None,
-        **options: Unpack[_BatchOptions],
+        **options: Unpack[BatchOptions],
     ) -> Coroutine[object, None, BatchResult[T]]: ...
     def map(
         self,
@@ -627,9 +693,15 @@ class DurableContext:
         flat: bool = False,
         item_name: Callable[[Any, int], str] | None = None,
     ) -> Coroutine[object, None, BatchResult[Any]]:
-        """Runs `body(ctx, token, item)` for each item, as `parallel` runs its branches.
+        """Runs `body(ctx, token, item)` for each item in a child context, and gives a `BatchResult`.
 
-        The items are read at once, and must be the same on every replay. A set is sorted.
+        The items are read at once, and must be the same on every replay. A set is sorted. Failures, a cancel and the
+        options work as in `parallel`. `item_name(item, index)` names each item in history.
+
+        ```python
+        batch = await ctx.map(["A-1", "A-2", "A-3"], fulfil, max_concurrency=2)
+        assert len(batch.results) == 3
+        ```
         """
         call, jobs = "ctx.map()", []
         check_body(body, ("ctx", "token", "item"), 0, call)
@@ -652,7 +724,7 @@ class DurableContext:
         items: Iterable[Item],
         body: Callable[[StepContext, CancellationToken, Item], Awaitable[T]],
         /,
-        **options: Unpack[_BulkOptions],
+        **options: Unpack[BulkOptions],
     ) -> Coroutine[object, None, BatchResult[T]]: ...
     @overload
     def map_steps(
@@ -660,7 +732,7 @@ class DurableContext:
         items: Iterable[Item],
         body: Callable[[StepContext, CancellationToken, Item], T],
         /,
-        **options: Unpack[_BulkOptions],
+        **options: Unpack[BulkOptions],
     ) -> Coroutine[object, None, BatchResult[T]]: ...
     def map_steps(
         self,
@@ -682,11 +754,19 @@ class DurableContext:
         save_every: Duration = 1,
         keep_results: bool = True,
     ) -> Coroutine[object, None, BatchResult[Any]]:
-        """Runs `body(step, token, item)` for up to a million items, each with a step's retries, timeout and key.
+        """Runs `body(step, token, item)` for up to a million items, and gives a `BatchResult`.
 
-        Outcomes are stored together, each `save_every`, so the job costs few operations. A crash repeats only the items
-        that were not stored yet, and a cancel stores no failure. `rate` is the most attempts to start in a second.
-        The job goes on over as many invocations as it needs. With no `completion`, the first failure is raised.
+        Each item has a step's retries, timeout and idempotency key. Outcomes are stored together, each `save_every`, so
+        the job costs few operations. It goes on over as many invocations as it needs. `rate` is the most attempts to
+        start in a second. With no `completion`, the first failure is raised.
+
+        A replay needs the same items, and runs only those whose outcome was not stored. A cancel starts no more items,
+        stops the running ones and stores no failure.
+
+        ```python
+        batch = await ctx.map_steps([f"A-{n}" for n in range(20)], charge, max_concurrency=5, completion=Completion())
+        ctx.logger.info("%d charges failed", len(batch.errors))
+        ```
         """
         from .operations.bulk.map_steps import MapSteps
         from .operations.bulk.plan import make_plan
@@ -708,25 +788,63 @@ class DurableContext:
         return self._kernel.hand_out("ctx.map_steps()", MapSteps(call, plan, codec).result())
 
     def saga(self) -> Saga:
-        """A block whose `on_failure` steps run in reverse if it fails or is cancelled, but never at a suspension."""
+        """Gives a `Saga`: a block whose `on_failure` steps run in reverse if it fails or is cancelled.
+
+        A suspension undoes nothing. A replay adds the same undo steps again, and repeats none that has finished.
+
+        ```python
+        async with ctx.saga() as saga:
+            saga.on_failure(refund, "A-1")
+            await ctx.step(charge, "A-1")
+            await ctx.invoke("shipping:live", "A-1")
+        ```
+        """
         return Saga(self._kernel, _with_context)
 
     def shield(self) -> AbstractAsyncContextManager[None, None]:
-        """A block whose operations ignore the cancellation of the enclosing contexts, for durable cleanup."""
+        """Gives a block whose operations ignore a cancel of the enclosing contexts, and replay like any others.
+
+        Use it for durable cleanup, or for operations that must not be parted.
+
+        ```python
+        async with ctx.shield():
+            receipt = await ctx.step(charge, "A-1")
+            await ctx.step(notify, receipt)
+        ```
+        """
         return Shield(self._kernel)
 
     def now(self) -> datetime:
-        """The service's time, in UTC, of the event that workflow code last waited for. The same on every replay."""
+        """Gives the service's time, in UTC, of the event that workflow code last waited for.
+
+        It is the same on every replay, and still works after a cancel.
+
+        ```python
+        due = ctx.now() + timedelta(days=30)
+        ```
+        """
         return moment(self._kernel.scope("ctx.now()").context.now_ms())
 
     def uuid4(self) -> UUID:
-        """A UUID that is the same on every replay. It follows from the execution's id, so it is no secret."""
+        """Gives a UUID that is the same on every replay, and still works after a cancel.
+
+        It follows from the execution's id, so it is no secret.
+
+        ```python
+        order_id = f"order-{ctx.uuid4()}"
+        ```
+        """
         from uuid import UUID
 
         return UUID(self._draw("ctx.uuid4()"), version=4)
 
     def random(self) -> float:
-        """A number from 0 up to 1 that is the same on every replay."""
+        """Gives a number from 0 up to 1 that is the same on every replay, and still works after a cancel.
+
+        ```python
+        await ctx.wait(60 + 60 * ctx.random())
+        ```
+        """
         return (int(self._draw("ctx.random()"), 16) >> 75) / (1 << 53)
 
     def _draw(self, call: str) -> str:

@@ -76,18 +76,29 @@ def durable_execution(
 ) -> LambdaHandler | Callable[[Workflow], LambdaHandler]:
     """Turns `async def workflow(event, ctx)` into a synchronous Lambda handler. Its annotations type its JSON.
 
-    `cancellable`: open a callback through which the execution can be cancelled, with cleanup.
-    `cancel_grace`: how long a cancelled body may take to stop before it is abandoned.
-    `suspend_grace`: how long running steps may delay a suspension. By default, for as long as they run.
-    `deadline_margin`: fire all tokens this long before the function's timeout, and go on in a new invocation.
-    `serializer`: the default for the results of steps, contexts and conditions.
-    `plugins`: observers of invocations, operations and attempts.
-    `log_replays`: keep `ctx.logger` on while replaying.
-    `client`: a boto3 Lambda client to call the service with.
-    `directory`: a table in which to keep each name's current execution, open slots and published value.
-    `on_nondeterminism`: with "hold", code that does not match its history suspends until that is mended.
-    `continue_after_operations`, `continue_after_age`: when `ctx.should_continue_as_new` turns true.
-    `poll_interval`: how often to ask for a cancel, an answer or a message while a body keeps the invocation open.
+    Each invocation replays the workflow from the top, and operations that have finished give their stored outcomes. So
+    it must decide the same way each time: keep I/O, clocks and randomness in steps. An exception that escapes fails the
+    execution. A cancel from outside needs `cancellable`, and fires `ctx.token`.
+
+    - `cancellable`: open a callback through which the execution can be cancelled, with cleanup.
+    - `cancel_grace`: how long a cancelled body may take to stop before it is abandoned.
+    - `suspend_grace`: how long running steps may delay a suspension. By default, for as long as they run.
+    - `deadline_margin`: fire all tokens this long before the function's timeout, and go on in a new invocation.
+    - `serializer`: the default for the results of steps, contexts and conditions.
+    - `plugins`: observers of invocations, operations and attempts.
+    - `log_replays`: keep `ctx.logger` on while replaying.
+    - `client`: a boto3 Lambda client to call the service with.
+    - `directory`: a table in which to keep each name's current execution, open slots and published value.
+    - `on_nondeterminism`: with "hold", code that does not match its history suspends until that is mended.
+    - `continue_after_operations`, `continue_after_age`: when `ctx.should_continue_as_new` turns true.
+    - `poll_interval`: how often to ask for a cancel, an answer or a message while a body keeps the invocation open.
+
+    ```python
+    @durable_execution(cancellable=True)
+    async def handler(order_number: int, ctx: DurableContext) -> str:
+        await ctx.wait(timedelta(hours=1))
+        return await ctx.step(charge, f"A-{order_number}")
+    ```
     """
     if (poll_seconds := to_seconds(poll_interval, "poll_interval=")) < _SHORTEST_POLL_SECONDS:
         raise ValueError(f"poll_interval= must be {_SHORTEST_POLL_SECONDS} s or more, not {poll_seconds:g} s.")

@@ -21,6 +21,13 @@ class Retry:
 
     `max_delay` defaults to 60 s, or to `delay` if that is longer. Jitter draws each delay between zero and its full
     length. The service rounds a delay up to whole seconds.
+
+    A replay goes on from the stored attempt and its delay. A cancel uses no attempt, and is never retried.
+    `Retry.NEVER` makes one attempt only.
+
+    ```python
+    await ctx.step(charge, "A-1", retry=Retry(attempts=5, delay=2, on=(ConnectionError, TimeoutError)))
+    ```
     """
 
     attempts: int = 6

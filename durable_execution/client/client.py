@@ -42,6 +42,12 @@ class DurableClient:
     Pass a boto3 Lambda `client`, or the settings to make one with. What the service refuses raises botocore's
     `ClientError`. A call that takes an execution's ARN follows it to the execution that it has continued as.
     `directory` is the handler's, which spares history reads and keeps a name for as long as its chain runs.
+
+    Do not call it from workflow code, where each replay would repeat the call. Use a step, `ctx.start` or `ctx.send`.
+
+    ```python
+    client = DurableClient(endpoint_url="http://127.0.0.1:9014", region="us-east-1")  # for `serve`
+    ```
     """
 
     def __init__(
@@ -81,6 +87,10 @@ class DurableClient:
         The same `name` and payload give the same execution again. For that name with another payload, Lambda starts
         nothing and gives the old ARN too. So a start with a name reads the input back, and raises
         `DurableExecutionAlreadyStartedException` if it differs. `check_input=False` saves that call.
+
+        ```python
+        arn = client.start("orders:live", "A-2", name="order-A-2")
+        ```
         """
         arguments.function_and_qualifier(function)
         sent, reader = arguments.execution_input(payload).decode(), self._patient()
@@ -95,7 +105,14 @@ class DurableClient:
             raise ArgumentError(str(error)) from None
 
     def find(self, function: str, name: str) -> str:
-        """The ARN of the execution with this name, or of the one that it has continued as. Else `LookupError`."""
+        """Returns the ARN of the execution with this name, or of the one that it has continued as.
+
+        Raises `LookupError` if there is none.
+
+        ```python
+        arn = client.find("orders", "order-A-1")
+        ```
+        """
         function, _ = arguments.function_and_qualifier(function)
         return self._port.finish(starting.find(self._patient(), function, arguments.execution_name(name)))
 
@@ -104,6 +121,10 @@ class DurableClient:
 
         Waits up to `timeout` for room, and then raises `InboxFullError`. Raises `InboxClosedError` if the inbox is
         closed or the workflow has ended, and `TimeoutError` if it cannot tell whether the message was delivered.
+
+        ```python
+        client.send(client.find("plans", "customer-7"), "pro", id="upgrade-1")
+        ```
         """
         arguments.execution_arn(arn)
         message_id, text = arguments.message(body, id)
@@ -132,6 +153,10 @@ class DurableClient:
 
         Raises `MessageRefusedError` if the body does not fit the inbox's type, and `NoReplyError` once no reply can
         come. After a `TimeoutError`, ask again with the same id.
+
+        ```python
+        reply = client.ask(client.find("plans", "customer-7"), "pro", id="upgrade-1", result_type=str)
+        ```
         """
         arguments.execution_arn(arn)
         codec, (message_id, text) = external_codec(result_type, None), arguments.message(body, id)
@@ -143,7 +168,12 @@ class DurableClient:
     def published(self, arn: str, *, result_type: Any = ...) -> Any: ...
 
     def published(self, arn: str, *, result_type: Any = UNDECLARED) -> Any:
-        """What the workflow last gave to `ctx.publish`, as `result_type` or plain JSON values. None if nothing."""
+        """What the workflow last gave to `ctx.publish`, as `result_type` or plain JSON values. None if nothing.
+
+        ```python
+        plan = client.published(client.find("plans", "customer-7"), result_type=str)
+        ```
+        """
         text = self._port.finish(answers.published(self._patient(), arguments.execution_arn(arn)))
         return None if text in (None, "null") else external_codec(result_type, None).decode(text)
 
@@ -170,9 +200,13 @@ class DurableClient:
     def wait(self, arn: str, *, result_type: Any = ..., timeout: Duration | None = None) -> Any: ...
 
     def wait(self, arn: str, *, result_type: Any = UNDECLARED, timeout: Duration | None = None) -> Any:
-        """Returns the execution's result as `result_type`, or as plain JSON values.
+        """Waits for the execution to end, and returns its result as `result_type`, or as plain JSON values.
 
-        Raises `ExecutionFailedError` if it ends any other way, and `TimeoutError`, which leaves it running.
+        Raises `ExecutionFailedError` if it ends any other way, as after a cancel. A `TimeoutError` leaves it running.
+
+        ```python
+        label = client.wait(client.start("shipping:live", "A-1"), result_type=str, timeout=60)
+        ```
         """
         arn, status, heard_at = self._shortcut(arn), None, 0.0
         for elapsed in self._call.clock.polls(timeout):
@@ -194,7 +228,12 @@ class DurableClient:
         return external_codec(result_type, None).decode(execution.payload or "")
 
     def describe(self, arn: str, *, follow: bool = True) -> ExecutionInfo:
-        """How the chain's last execution stands. Without `follow`, how this very one does."""
+        """Returns how the chain's last execution stands. Without `follow`, how this very one does.
+
+        ```python
+        assert client.describe(arn).status == "RUNNING"
+        ```
+        """
         return self._last(arn) if follow else execution_info(self._call.describe(arguments.execution_arn(arn)))
 
     def list(
@@ -211,6 +250,10 @@ class DurableClient:
 
         With no version or alias in `function`, those of all its versions. An alias stands for the versions that it
         routes to now, and not those that it did before.
+
+        ```python
+        names = [execution.name for execution in client.list("orders", status="RUNNING")]
+        ```
         """
         function, qualifier = arguments.function_and_qualifier(function)
         return listing.executions(
@@ -228,6 +271,10 @@ class DurableClient:
         """All events, oldest first, with timestamps in epoch seconds. `json.dump` can save them for `replay`.
 
         With `follow`, the events of each successor come next, from its own ExecutionStarted.
+
+        ```python
+        text = json.dumps({"Events": client.history(arn)})
+        ```
         """
         try:
             events = latest = catch_up(self._call, arguments.execution_arn(arn), [])
@@ -242,7 +289,12 @@ class DurableClient:
         return events
 
     def operations(self, arn: str, *, follow: bool = True) -> builtins.list[RecordedOperation]:
-        """All operations in start order, including those inside finished contexts."""
+        """All operations in start order, including those inside finished contexts.
+
+        ```python
+        failed = [operation.name for operation in client.operations(arn) if operation.status == "FAILED"]
+        ```
+        """
         chain = split_chain(self.history(arn, follow=follow))
         return [recorded_operation(wire) for events in chain for wire in operations_in(events)[1:]]
 
@@ -252,6 +304,10 @@ class DurableClient:
         """The callbacks that wait for an answer, or those with this name: names in start order, each newest first.
 
         If there is none, waits up to `timeout` for one to open. An execution that has ended has none.
+
+        ```python
+        [approval] = client.callbacks(arn, "approval", timeout=30)
+        ```
         """
         arguments.execution_arn(arn)
         if not isinstance(name, str | None):
@@ -269,17 +325,32 @@ class DurableClient:
         return []
 
     def succeed_callback(self, callback_id: str, answer: Any = None) -> None:
-        """Text is sent as it is, None as an empty answer, and any other value as JSON."""
+        """Answers a callback. Text is sent as it is, None as an empty answer, and any other value as JSON.
+
+        ```python
+        client.succeed_callback(callback_id, {"approved": True})
+        ```
+        """
         self._send("success", callback_id, Result=arguments.answer(answer))
 
     def fail_callback(
         self, callback_id: str, message: str | None = None, *, error_type: str | None = None, data: str | None = None
     ) -> None:
-        """The workflow gets a `CallbackRejectedError`."""
+        """Rejects a callback. The workflow gets a `CallbackRejectedError` with this message, `error_type` and `data`.
+
+        ```python
+        client.fail_callback(callback_id, "Over budget", error_type="Declined")
+        ```
+        """
         self._send("failure", callback_id, Error=arguments.error_object(message, error_type, data))
 
     def heartbeat_callback(self, callback_id: str) -> None:
-        """Restarts the callback's heartbeat timeout."""
+        """Restarts the callback's heartbeat timeout.
+
+        ```python
+        client.heartbeat_callback(callback_id)
+        ```
+        """
         self._send("heartbeat", callback_id)
 
     def _send(self, kind: str, callback_id: str, **parameters: Any) -> None:
@@ -291,6 +362,10 @@ class DurableClient:
         """Asks a `cancellable=True` workflow to stop and clean up. Returns False if it has ended or was asked before.
 
         An execution that has only just started is given `timeout` to make its first checkpoint.
+
+        ```python
+        was_asked = client.cancel(arn, "The customer withdrew")
+        ```
         """
         arguments.execution_arn(arn)
         said = arguments.reason(reason)
@@ -303,6 +378,10 @@ class DurableClient:
         """Ends the execution at once, with no cleanup. `reason` becomes its error's message.
 
         Without `follow`, it makes a single call, and leaves any successor running.
+
+        ```python
+        client.stop(arn, "Started by mistake")
+        ```
         """
         error = arguments.error_object(reason) or None
         arn = self._last_if_allowed(arn) if follow else arguments.execution_arn(arn)
@@ -317,11 +396,21 @@ class DurableClient:
         """Asks Lambda to invoke the execution no more until `resume`. Its waits, callbacks and invokes go on.
 
         The status changes a little later. `pause_timeout` stops the clock of the execution's timeout too.
+
+        ```python
+        client.pause(arn, "The warehouse is closed")
+        ```
         """
         self._act("pause_durable_execution", arn, Reason=_short_reason(reason), ExecutionTimeoutPaused=pause_timeout)
 
     def resume(self, arn: str, reason: str | None = None) -> None:
-        """Lets an execution that is PAUSED or PAUSING go on."""
+        """Lets an execution that is PAUSED or PAUSING go on.
+
+        ```python
+        client.pause(arn)
+        client.resume(arn, "The warehouse is open again")
+        ```
+        """
         self._act("resume_durable_execution", arn, Reason=_short_reason(reason))
 
     def _act(self, method: str, arn: str, **parameters: Any) -> None:
@@ -332,6 +421,11 @@ class DurableClient:
         """Deletes an execution that has ended, with its input, result and history. This cannot be undone.
 
         With `follow`, it deletes its successors too, and nothing unless the last of them has ended.
+
+        ```python
+        client.stop(arn)
+        client.delete(arn)
+        ```
         """
         self._call.require_call("delete_durable_execution")
         chain = [arguments.execution_arn(arn)]
@@ -362,6 +456,10 @@ class DurableClient:
 
         With no version in `function`, those of all its versions. Lambda does this as a job, which goes on after a
         `TimeoutError` or a Ctrl-C. If the job does not complete, this raises `BulkStopError`.
+
+        ```python
+        would_stop = client.stop_all("orders", dry_run=True)
+        ```
         """
         function, version = arguments.function_and_qualifier(function)
         if version is not None and is_alias(version):

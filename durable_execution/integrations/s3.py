@@ -65,6 +65,15 @@ class S3Offload(PayloadStore):
 
     Declared types still apply, unless `serializer` makes the text instead. `client` is a boto3 S3 client; by default
     one is made when it is first needed. `bucket` and `prefix` must stay the same while executions are running.
+
+    A replay downloads the object again, so it must outlive the execution. A cancel deletes no object.
+
+    ```python
+    async def build_report(step: StepContext, token: CancellationToken) -> str:
+        return "x" * 1_000_000
+
+    report = await ctx.step(build_report, serializer=S3Offload("acme-workflows", prefix="reports/"))
+    ```
     """
 
     def __init__(

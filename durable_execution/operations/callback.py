@@ -22,7 +22,16 @@ T = TypeVar("T", covariant=True)
 
 
 class Callback(Generic[T]):
-    """An open callback. Hand its `id` to whoever is to answer."""
+    """An open callback, which `ctx.create_callback()` gives. Hand its `id` to whoever is to answer.
+
+    A replay gives the same id. A cancel stops the waiting, but the callback stays open.
+
+    ```python
+    callback = await ctx.create_callback(name="approval")
+    await ctx.step(notify, f"Please answer {callback.id}")
+    answer = await callback.result()
+    ```
+    """
 
     def __init__(self, operation: CallbackOperation, callback_id: str, codec: Codec) -> None:
         self.id = callback_id
@@ -31,7 +40,18 @@ class Callback(Generic[T]):
         self._codec = Reading.of(operation, codec)
 
     def result(self) -> Coroutine[object, None, T]:
-        """Waits for the answer, or raises a `CallbackError`. Cancelling one waiter leaves the others waiting."""
+        """Waits for the answer and gives it, or raises a `CallbackError`. An answer that came earlier is kept.
+
+        A replay gives the same answer. Cancelling one waiter leaves the others waiting.
+
+        ```python
+        callback = await ctx.create_callback(name="approval", result_type=bool, timeout=3600)
+        try:
+            approved = await callback.result()
+        except CallbackTimeoutError:
+            approved = False
+        ```
+        """
         kernel, call = self._operation.kernel, "callback.result()"
         kernel.scope(call, keyed=True)
         return kernel.hand_out(call, self._operation.answer(self._codec))

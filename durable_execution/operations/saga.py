@@ -20,7 +20,22 @@ _Undo = Callable[[Scope], Coroutine[Any, Any, Any]]
 
 
 class Saga:
-    """Made by `ctx.saga()`. Leaving the block normally, or suspending inside it, undoes nothing."""
+    """A block that undoes its work if it fails or is cancelled. `ctx.saga()` gives one.
+
+    Leaving the block normally, or suspending inside it, undoes nothing. A replay repeats no undo step that has
+    finished. Once all is undone, the block's own error is raised. If an undo step fails too, the others still run, and
+    an `ExceptionGroup` is raised.
+
+    ```python
+    try:
+        async with ctx.saga() as saga:
+            saga.on_failure(refund, "A-1")
+            await ctx.step(charge, "A-1")
+            raise LookupError("Out of stock")
+    except LookupError:
+        await ctx.step(notify, "You have been refunded")
+    ```
+    """
 
     def __init__(self, kernel: Kernel, with_context: Callable[[Any, tuple[Any, ...]], ContextBody]) -> None:
         self._kernel, self._with_context = kernel, with_context
@@ -39,10 +54,17 @@ class Saga:
         timeout: Duration | None = None,
         at_most_once: bool = False,
     ) -> None:
-        """Adds a step that no cancellation stops. The last one added runs first.
+        """Adds the undo step `body(step, token, *args)`, which no cancel stops. The last one added runs first.
 
-        Add it before the work that it undoes, as a step that is cancelled or fails may have had its effect.
-        For an undo step that never runs twice, pass `at_most_once=True` together with `retry=Retry.NEVER`.
+        Add it before the work that it undoes, as a step that is cancelled or fails may have had its effect. Its result
+        is dropped, and a replay does not repeat it once it has finished. For an undo step that never runs twice, even
+        after a crash, pass `at_most_once=True` together with `retry=Retry.NEVER`.
+
+        ```python
+        async with ctx.saga() as saga:
+            saga.on_failure(refund, "A-1", retry=Retry(attempts=10))
+            await ctx.step(charge, "A-1")
+        ```
         """
         call = "saga.on_failure()"
         scope = self._scope_for(call)
@@ -72,7 +94,18 @@ class Saga:
     ) -> None:
         """As `on_failure`, but the undo is the workflow code `body(ctx, token, *args)`, so it can invoke or wait.
 
-        It runs in a child context that no cancellation stops, and by default it is not retried.
+        It runs in a child context that no cancel stops, and that a replay skips once it has finished. By default it is
+        not retried.
+
+        ```python
+        async def refund_tomorrow(ctx: DurableContext, token: CancellationToken, order_id: str) -> None:
+            await ctx.wait(timedelta(days=1))
+            await ctx.step(refund, order_id)
+
+        async with ctx.saga() as saga:
+            saga.on_failure_in_child_context(refund_tomorrow, "A-1")
+            await ctx.step(charge, "A-1")
+        ```
         """
         call = "saga.on_failure_in_child_context()"
         scope = self._scope_for(call)

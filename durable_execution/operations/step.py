@@ -22,7 +22,15 @@ from .stored import StoredOperation
 
 
 class StepContext:
-    """What a step, a submitter or a check is told about its attempt."""
+    """What a step, a submitter or a check is told about its attempt.
+
+    ```python
+    async def pay(step: StepContext, token: CancellationToken) -> None:
+        step.logger.info("Attempt %d, with the key %s", step.attempt, step.idempotency_key)
+
+    await ctx.step(pay)
+    ```
+    """
 
     _key_was_read = False
 

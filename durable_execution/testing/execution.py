@@ -35,7 +35,15 @@ _SETTLE_SECONDS = 0.05
 
 
 class Execution(InspectedExecution):
-    """Its properties read the service's present state. Virtual time passes only inside its coroutines."""
+    """A test's handle on an execution and its successors. `LocalRunner.run` and `LocalRunner.start` give one.
+
+    Its properties read the service's present state. Virtual time passes only inside its coroutines.
+
+    ```python
+    execution = await LocalRunner(shipping).run("A-1")
+    assert (execution.status, execution.result, execution.error) == ("SUCCEEDED", "label-A-1", None)
+    ```
+    """
 
     _has_virtual_clock = True
 
@@ -53,6 +61,7 @@ class Execution(InspectedExecution):
 
     @property
     def chain(self) -> list[str]:
+        """The ARNs of this execution and of those that it has continued as."""
         self._last()
         return list(self._chain)
 
@@ -64,16 +73,19 @@ class Execution(InspectedExecution):
 
     @property
     def status(self) -> str:
+        """RUNNING (also while suspended), PAUSING, PAUSED, SUCCEEDED, FAILED, TIMED_OUT or STOPPED."""
         with self._world.lock:
             return self._service.status(self._last())
 
     @property
     def invocations(self) -> int:
+        """How many times the function has been invoked. Each time after an execution's first is a replay."""
         with self._world.lock:
             return sum(map(self._service.invocation_count, self.chain))
 
     @property
     def history(self) -> list[dict[str, Any]]:
+        """The events of each execution in turn, as GetDurableExecutionHistory gives them. `replay` takes them."""
         with self._world.lock:
             return [event for arn in self.chain for event in self._service.history(arn)]
 
@@ -81,6 +93,12 @@ class Execution(InspectedExecution):
         """Puts a message in the inbox, runs the workflow until it waits again, and returns the message's id.
 
         It lets up to `timeout` pass for the inbox to open or have room, and raises as `DurableClient.send` does.
+
+        ```python
+        execution = await LocalRunner(plans).start("basic")
+        await execution.send("pro")
+        assert execution.published == "pro"
+        ```
         """
         message_id, text = self._message(body, id)
         await sending.send(self._reader(seconds_or_forever(timeout)), self._last(), message_id, text)
@@ -99,7 +117,15 @@ class Execution(InspectedExecution):
     async def ask(
         self, body: Any, *, id: str | None = None, result_type: Any = UNDECLARED, timeout: Duration | None = None
     ) -> Any:
-        """Sends a message, and runs the workflow until it replies. It raises as `DurableClient.ask` does."""
+        """Sends a message, runs the workflow until it replies, and returns the reply.
+
+        It raises as `DurableClient.ask` does.
+
+        ```python
+        execution = await LocalRunner(plans).start("basic")
+        assert await execution.ask("pro") == "From basic to pro"
+        ```
+        """
         codec, (message_id, text) = external_codec(result_type, None), self._message(body, id)
         reader = self._reader(seconds_or_forever(timeout))
         arn = await sending.send(
@@ -122,19 +148,40 @@ class Execution(InspectedExecution):
         return Reader(self._port, self._memory, seconds)
 
     async def wait(self) -> Self:
-        """Runs the execution to its end. Raises `WorkflowStuckError` if only the test could move it on."""
+        """Runs the execution to its end, and returns it. Raises `WorkflowStuckError` if only the test could move it on.
+
+        ```python
+        execution = await LocalRunner(shipping).start("A-1")
+        assert (await execution.wait()).result == "label-A-1"
+        ```
+        """
         await self._run_until(self._ended)
         self._warnings.flush()
         return self
 
     async def advance(self, duration: Duration) -> Self:
-        """Moves the clock on by `duration`, running all that falls due on the way."""
+        """Moves the clock on by `duration`, running all that falls due on the way. Returns the execution.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        await execution.advance(timedelta(days=2))
+        assert execution.elapsed.days == 2
+        ```
+        """
         seconds = to_seconds(duration, "The duration of advance()")
         await self._world.run_until(lambda: False, seconds=seconds, skips=True)
         return await self._settle()
 
     async def callback(self, name: str | None = None) -> OpenCallback:
-        """Runs until a callback with this name, or any callback, is open. Of several with a name, gives the newest."""
+        """Runs until a callback with this name, or any callback, is open. Of several with a name, gives the newest.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        approval = await execution.callback("approval")
+        await approval.succeed("yes")
+        assert execution.result == "yes"
+        ```
+        """
         await self._run_until(lambda: self._ended() or bool(self._open_callbacks(name)))
         await self._settle()
         if self._ended() or not (callbacks := self._open_callbacks(name)):
@@ -146,6 +193,12 @@ class Execution(InspectedExecution):
         """Asks a `cancellable=True` workflow to stop and clean up. Returns False if it has ended or was asked before.
 
         A workflow that is busy learns of it at its next poll: follow with `wait()`.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        await execution.cancel("The customer withdrew")
+        assert (await execution.wait()).error.type == "ExecutionCanceled"
+        ```
         """
         if reason is not None and not isinstance(reason, str):
             raise TypeError(f"A cancellation reason is text, not {type(reason).__name__}. Pass str(reason).")
@@ -174,14 +227,36 @@ class Execution(InspectedExecution):
         return request is not None and request["CallbackDetails"].get("Error", {}).get("ErrorType") != SEAL_ERROR
 
     async def stop(self) -> Self:
-        """StopDurableExecution: the execution ends at once, with no cleanup."""
+        """Ends the execution at once, with no cleanup, as StopDurableExecution does. Returns the execution.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        assert (await execution.stop()).status == "STOPPED"
+        ```
+        """
         return await self._act(lambda: [self._service.stop(arn) for arn in self.chain])
 
     async def pause(self) -> Self:
-        """PauseDurableExecution: nothing is invoked until `resume()`. A running invocation ends at its next call."""
+        """Pauses the execution, as PauseDurableExecution does, and returns it.
+
+        Nothing is invoked until `resume()`. A running invocation ends at its next call.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        assert (await execution.pause()).status == "PAUSED"
+        ```
+        """
         return await self._act(lambda: self._service.pause(self._last()))
 
     async def resume(self) -> Self:
+        """Lets a paused execution go on, and returns it.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        await execution.pause()
+        assert (await execution.resume()).status == "RUNNING"
+        ```
+        """
         return await self._act(lambda: self._service.resume(self._last()))
 
     async def _act(self, action: Callable[[], object]) -> Self:
@@ -272,13 +347,15 @@ class OpenCallback:
         self._service = execution._service
 
     async def succeed(self, answer: Any = None) -> None:
-        """Text is sent as it is, None as an empty answer, and any other value as JSON."""
+        """Answers it. Text is sent as it is, None as an empty answer, and any other value as JSON."""
         text = callback_outcome(answer)
         await self._execution._act(lambda: self._service.succeed_callback(self.id, text))
 
     async def fail(self, message: str | None = None, *, error_type: str | None = None, data: str | None = None) -> None:
+        """Rejects it. The workflow gets a `CallbackRejectedError`."""
         error = error_object(message, error_type, data)
         await self._execution._act(lambda: self._service.fail_callback(self.id, error))
 
     async def heartbeat(self) -> None:
+        """Restarts its heartbeat timeout."""
         await self._execution._act(lambda: self._service.heartbeat_callback(self.id))

@@ -94,13 +94,22 @@ async def explore(
     jitter: Duration = 0.05,
     seed: int | None = None,
 ) -> ExplorationReport:
-    """Runs the workflow undisturbed, with a crash before and after each checkpoint, and `timings` times more with
-    bodies and mocked answers delayed by up to `jitter`, every other one of those with a crash too. In those runs
-    the service also reports timers late, by up to twice `jitter`.
+    """Runs a workflow under crashes and changed timings, and returns a report that is truthy if nothing was found.
 
-    `setup(runner)` runs first each time, to add mocks and reset fakes. `await drive(execution)` runs beside the
-    workflow, to send it messages. `outcome(execution)` is what must stay equal: add your fakes' state to it. A body may
-    run twice if it reads `step.idempotency_key` or is named in `idempotent`.
+    It runs once undisturbed, and then with a crash before and after each checkpoint, so that it replays from every
+    point. It runs `timings` times more with bodies and mocked answers delayed by up to `jitter`, every other time with
+    a crash too. In those runs the service also reports timers late, by up to twice `jitter`.
+
+    - `setup(runner)` runs first each time, to add mocks and reset fakes.
+    - `await drive(execution)` runs beside the workflow, to send it messages or cancel it.
+    - `outcome(execution)` is what must stay equal: add your fakes' state to it.
+    - `idempotent` names the bodies that may run twice. One that reads `step.idempotency_key` may too.
+    - `seed` repeats just the run of one finding.
+
+    ```python
+    report = await explore(shipping, "A-1", idempotent=["print_label"])
+    assert report, report
+    ```
     """
     require_durable(handler, "explore()")
     if isinstance(idempotent, str):

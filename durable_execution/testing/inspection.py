@@ -80,10 +80,12 @@ class InspectedExecution:
 
     @property
     def error(self) -> RecordedError | None:
+        """The error that the execution ended with, or None. After a cancel, its `type` is "ExecutionCanceled"."""
         return recorded_error(self._describe().get("Error"))
 
     @property
     def invocations(self) -> int:
+        """How many invocations have ended."""
         return sum(event["EventType"] == "InvocationCompleted" for event in self.history)
 
     @property
@@ -107,7 +109,13 @@ class InspectedExecution:
         return [recorded_operation(wire) for wire in self._wire_operations()]
 
     def operation(self, name: str, index: int = 0) -> RecordedOperation:
-        """The operation with this name. If several have it, `index` counts them in start order."""
+        """Returns the operation with this name. If several have it, `index` counts them in start order.
+
+        ```python
+        execution = await LocalRunner(shipping).run("A-1")
+        assert execution.operation("print_label").status == "SUCCEEDED"
+        ```
+        """
         operations = self._wire_operations()
         named = [wire for wire in operations if wire.get("Name") == wire_name(name)]
         if not -len(named) <= index < len(named):

@@ -78,11 +78,19 @@ def report_lines(report: ReplayReport) -> list[str]:
 
 
 async def replay(handler: Handler, history: HistorySource, *, deep: bool | None = None) -> ReplayReport:
-    """Replays `history`, which is a file's path, a GetDurableExecutionHistory reply or its events. Of a chain,
-    it replays each execution in turn.
+    """Replays a history against `handler`, and returns a report that is truthy if the code can take it over.
+
+    `history` is a file's path, a GetDurableExecutionHistory reply or its events. Of a chain, each execution is replayed
+    in turn. No step runs and nothing is written. A cancel that history holds is replayed like any other event.
 
     `deep` also replays the inside of finished contexts, which Lambda skips. By default that is done if the execution
     has ended, since such a history stands for others that may be inside those contexts now.
+
+    ```python
+    execution = await LocalRunner(shipping).run("A-1")
+    report = await replay(shipping, execution.history)
+    assert report, report
+    ```
     """
     require_durable(handler, "replay()")
     report = await asyncio.to_thread(

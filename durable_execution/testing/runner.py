@@ -49,6 +49,11 @@ class LocalRunner:
 
     `ctx.start` reaches `functions` too, and the handler under test as "workflow". A handler's own `directory` is not
     used: to test with one, pass it here.
+
+    ```python
+    execution = await LocalRunner(shipping, strict=True).run("A-1")
+    assert execution.result == "label-A-1"
+    ```
     """
 
     def __init__(
@@ -104,7 +109,16 @@ class LocalRunner:
         return client_over(LocalCalls(self._world, self._call_from_outside), self._platform.directory)
 
     async def run(self, payload: Any = None) -> Execution:
-        """Runs an execution to its end. A failed execution is returned too: see its `status` and `error`."""
+        """Runs an execution to its end, and returns it. A failed one is returned too: see its `status` and `error`.
+
+        Raises `WorkflowStuckError` if it waits for an answer or a message that nothing will send. Use `start` for
+        those.
+
+        ```python
+        execution = await LocalRunner(shipping).run("A-1")
+        assert execution.status == "SUCCEEDED"
+        ```
+        """
         execution = await self._create(payload).wait()
         missed = [injection.at for injection in self._injections if not injection.fired]
         if missed and not self._others_running():
@@ -117,14 +131,25 @@ class LocalRunner:
             return any(self._world.service.status(arn) == "RUNNING" for arn in self._executions)
 
     async def start(self, payload: Any = None) -> Execution:
-        """Starts an execution, and returns once it has ended or is waiting for something."""
+        """Starts an execution, and returns it once it has ended or is waiting for something.
+
+        ```python
+        execution = await LocalRunner(orders).start("A-1")
+        assert execution.status == "RUNNING"
+        ```
+        """
         return await self._create(payload)._settle()
 
     def crash(self, *, before: str | None = None, after: str | None = None) -> Self:
-        """Ends one invocation just before or after the named operation's outcome is stored.
+        """Ends one invocation just before or after the named operation's outcome is stored. Returns the runner.
 
-        Before, a step's body has run and its result is lost. For a wait, callback or invoke, it is the start.
-        `run()` raises `LookupError` if the execution ends without getting there.
+        Before, a step's body has run and its result is lost, so the replay runs it again. For a wait, callback or
+        invoke, it is the start. `run()` raises `LookupError` if the execution ends without getting there.
+
+        ```python
+        execution = await LocalRunner(shipping).crash(before="print_label").run("A-1")
+        assert execution.result == "label-A-1"
+        ```
         """
         name = after if before is None else before
         if not name or not isinstance(name, str) or (before is not None and after is not None):
@@ -132,9 +157,14 @@ class LocalRunner:
         return self._add(Injection(crash(repr(name), stored=before is None), name))
 
     def inject(self, fault: Fault | str, *, at: str | int = 1, times: int = 1) -> Self:
-        """Makes `times` checkpoint calls in a row go wrong, from the one that `at` picks.
+        """Makes `times` checkpoint calls in a row go wrong, from the one that `at` picks. Returns the runner.
 
         A name picks the call that `crash` would. A number counts the calls that carry updates, from 1.
+
+        ```python
+        execution = await LocalRunner(shipping).inject(Fault.THROTTLING, at="print_label", times=2).run("A-1")
+        assert execution.status == "SUCCEEDED"
+        ```
         """
         if fault not in list(Fault):
             raise ValueError(f"inject() takes one of {', '.join(Fault)}, not {fault!r}.")
@@ -149,22 +179,49 @@ class LocalRunner:
         return self
 
     def mock_step(self, name: str, *outcomes: Any) -> Mock:
-        """Replaces the body of each step, check or submitter with this name. Each attempt takes the next outcome.
+        """Replaces the body of each step, check or submitter with this name, and returns a `Mock` that notes the calls.
 
-        An outcome is a value, an exception, or a function with the body's parameters. The last one repeats.
+        Each attempt takes the next outcome, and the last one repeats. An outcome is a value, an exception, or a
+        function with the body's parameters. A replay of a finished step takes none.
+
+        ```python
+        runner = LocalRunner(shipping)
+        printer = runner.mock_step("print_label", OSError("Out of paper"), "label-1")
+        assert (await runner.run("A-1")).result == "label-1"
+        assert len(printer.calls) == 2
+        ```
         """
         self._engage_mocks().steps[_mock_name(name)] = mock = Mock(outcomes)
         return mock
 
     def mock_invoke(self, name: str, *outcomes: Any) -> Mock:
-        """Answers each invoke with this name, or of this function. An outcome that is a function is a handler."""
+        """Answers each invoke with this name, or of this function, and returns a `Mock` that notes the payloads.
+
+        An outcome is a value, an exception, or a function, which is run as a handler.
+
+        ```python
+        @durable_execution
+        async def checkout(order_id: str, ctx: DurableContext) -> str:
+            return await ctx.invoke("shipping:live", order_id)
+
+        runner = LocalRunner(checkout)
+        runner.mock_invoke("shipping", "label-1")
+        assert (await runner.run("A-1")).result == "label-1"
+        ```
+        """
         self._engage_mocks().invokes[_mock_name(name)] = mock = Mock(outcomes)
         return mock
 
     def mock_callback(self, name: str, *outcomes: Any, after: Duration = 0) -> Mock:
-        """Answers each callback with this name, `after` it opens, and any that is open already.
+        """Answers each callback with this name, `after` it opens, and any that is open already. Returns a `Mock`.
 
         An exception rejects it. Its submitter still runs.
+
+        ```python
+        runner = LocalRunner(orders)
+        runner.mock_callback("approval", "yes", after=timedelta(hours=2))
+        assert (await runner.run("A-1")).result == "yes"
+        ```
         """
         mock = Mock(tuple(map(callback_outcome, outcomes)))
         with self._world.lock:
@@ -180,7 +237,16 @@ class LocalRunner:
         return self._mocks
 
     async def close(self) -> None:
-        """Ends the invocations that are still running. Needed only if a test leaves a step unfinished."""
+        """Ends the invocations that are still running. Needed only if a test leaves a step unfinished.
+
+        Leaving `async with LocalRunner(...)` calls it.
+
+        ```python
+        runner = LocalRunner(orders)
+        await runner.start("A-1")
+        await runner.close()
+        ```
+        """
         with self._world.lock:
             self._world.closed = True
             for sandbox in self._world.sandboxes:

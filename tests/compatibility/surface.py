@@ -19,12 +19,13 @@ MODULES = [
     for suffix in (
         *("", ".plugins", ".client", ".testing"),
         *(".integrations.dynamodb", ".integrations.opentelemetry", ".integrations.powertools", ".integrations.s3"),
-        *(".integrations.langgraph", ".integrations.strands"),
     )
 ]
 NEEDS_A_LIBRARY = {
     "durable_execution.integrations.pydantic_ai": "pydantic_ai",
     "durable_execution.integrations.openai_agents": "agents",
+    "durable_execution.integrations.langgraph": "langgraph",
+    "durable_execution.integrations.strands": "strands",
 }
 """Left out where the library is absent, as in `make floors`."""
 ABSENT = [name for name, library in NEEDS_A_LIBRARY.items() if find_spec(library) is None]
@@ -68,7 +69,7 @@ def _class(cls, exported):
     members = {}
     for owner in filter(_ours, reversed(cls.__mro__)):
         members |= dict.fromkeys(_attributes(owner)) | vars(owner)
-    if cls.__module__.startswith(tuple(NEEDS_A_LIBRARY)):  # the rest is that library's interface, which it calls
+    if cls.__module__.startswith("durable_execution.integrations.pydantic_ai"):  # the rest is for that library to call
         members = {"__init__": members["__init__"]}
     constructed = cls.__name__ not in HANDED_OUT and not getattr(cls, "_is_protocol", False)
     for name, value in sorted(members.items()):

@@ -54,7 +54,9 @@ def test_the_same_bytes_are_written():
 
 async def test_a_successor_goes_on_from_a_stored_envelope():
     stored, runner = golden(), LocalRunner(counter())
-    execution = runner._handle(runner._start(None, "workflow:live", stored["envelope"], stored["name"], None))
+    execution = runner._handle(
+        runner.client.start("workflow:live", json.loads(stored["envelope"]), name=stored["name"])
+    )
 
     await execution.send(Add(100), id="old")
     await execution.send(Leave())

@@ -14,7 +14,7 @@ from integration_functions import agent, fakes, order, workflows
 from integration_functions.workflows import children, retries, steps
 from tests.oracles.cases import ANSWER, CASES, TARGETS, Failure
 
-NEED_SENDERS = ("others", "subscription")
+NEED_SENDERS = ("chat", "others", "sharding", "subscription")
 """Their functions take messages or reach other executions, which this simulation does not play."""
 MODULES = [
     importlib.import_module(f"{workflows.__name__}.{found.name}")

@@ -7,6 +7,7 @@ PYTHON314 ?= python3.14
 VALIDATOR := $(VENV)/conformance
 FLOORS := $(VENV)-floors
 SAM_VENV ?= $(VENV)-sam
+DOCS_VENV ?= $(VENV)-docs
 
 .PHONY: bench conformance conformance-unpackaged demo drill floors package test lint format check
 
@@ -124,6 +125,20 @@ $(BENCH)/%/.ready: benchmarks/requirements/%.txt benchmarks/requirements/ours.tx
 bench: $(BENCH)/ours/.ready $(BENCH)/official/.ready $(BENCH)/fork/.ready
 	@$(BENCH_INSTALL) --python $(BENCH)/ours --reinstall-package lambda-durable-asyncio .
 	@$(BENCH)/ours/bin/python -m benchmarks --environments $(BENCH) $(ARGS)
+
+$(DOCS_VENV)/.ready: docs/site/requirements.txt
+	$(PYTHON) -m venv $(DOCS_VENV)
+	$(DOCS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(DOCS_VENV)/bin/uv pip install --quiet --python $(DOCS_VENV) --requirement $<
+	touch $@
+
+.PHONY: docs docs-serve
+# Builds the manual into site/. A broken link or anchor fails it, as does a page that mkdocs.yml leaves out.
+docs: $(DOCS_VENV)/.ready
+	$(DOCS_VENV)/bin/mkdocs build --strict $(ARGS)
+
+docs-serve: $(DOCS_VENV)/.ready
+	$(DOCS_VENV)/bin/mkdocs serve --no-strict --dev-addr 127.0.0.1:8000 $(ARGS)
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

@@ -25,8 +25,10 @@ from .serving.harness import Server
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 DOCS = ROOT / "docs"
-MANUAL = sorted(DOCS.glob("*.md"))
-PAGES = [README, *MANUAL]
+MANUAL = sorted(DOCS.rglob("*.md"))
+PAGES = [README, ROOT / "CONTRIBUTING.md", *MANUAL]
+TUTORIAL = DOCS / "getting-started.md"
+RECIPES = sorted(DOCS.glob("recipes/*.md"))
 
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 
@@ -55,15 +57,26 @@ def read(page):
     return page.read_text(encoding="utf-8")
 
 
+def sources(page):
+    """Each Python example with its line. The padding makes a traceback show the page's own lines."""
+    text = read(page)
+    for fence in FENCE.finditer(text):
+        if fence[2] == "python":
+            line = text.count("\n", 0, fence.start(3))
+            yield line, "\n" * line + re.sub(f"(?m)^{fence[1]}", "", fence[3])
+
+
 def examples():
+    """Those that stand alone. The tutorial's and the recipes' are parts of a project."""
     for page in PAGES:
-        text = read(page)
-        for fence in FENCE.finditer(text):
-            if fence[2] == "python":
-                line = text.count("\n", 0, fence.start(3))
-                code = re.sub(f"(?m)^{fence[1]}", "", fence[3])
-                # The padding makes a traceback show the page's own lines.
-                yield pytest.param(page, "\n" * line + code, id=f"{page.name}:{line}")
+        if page not in (TUTORIAL, *RECIPES):
+            yield from (pytest.param(page, source, id=f"{page.name}:{line}") for line, source in sources(page))
+
+
+def recipe_tests():
+    for page in RECIPES:
+        for name in re.findall(r"(?m)^(?:async )?def (test_\w+)", read(page)):
+            yield pytest.param(page, name, id=f"recipes/{page.name}:{name}")
 
 
 def blocks(page, language):
@@ -86,8 +99,8 @@ def anchors(page):
 
 @pytest.fixture
 def load(monkeypatch):
-    def load(page, source):
-        module = ModuleType("docs_example")
+    def load(page, source, name="docs_example"):
+        module = ModuleType(name)
         monkeypatch.setitem(sys.modules, module.__name__, module)  # stored values and errors find their classes there
         exec(compile(source, str(page), "exec", dont_inherit=True), vars(module))
         return module
@@ -131,6 +144,54 @@ def test_an_example_runs(page, source, load):
             asyncio.run(test())
         elif name.startswith("test_"):
             test()
+
+
+@pytest.mark.parametrize(("page", "name"), list(recipe_tests()))
+def test_a_recipe_passes_its_own_test(page, name, load, request):
+    (_, program), (_, tests) = sources(page)
+    load(page, program, "app")
+    test = getattr(load(page, tests), name)
+
+    assert test(*map(request.getfixturevalue, inspect.signature(test).parameters)) is None
+
+
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_a_recipe_is_whole(page):
+    program, tests = blocks(page, "python")
+    [template] = blocks(page, "yaml")
+    handlers = re.findall(r"Handler: app\.(\w+)", template)
+    headings = re.findall(r"(?m)^## (.*)", read(page))
+
+    assert headings[:4] == ["The program", "Its test", "The template", "What to watch for"]
+    assert "def test_" in tests
+    assert handlers and set(handlers) <= set(re.findall(r"(?m)^(?:async )?def (\w+)", program))
+    assert set(re.findall(r"os\.environ\W+(?:get\W+)?(\w+)", program)) <= set(re.findall(r"(\w+):", template))
+
+
+def test_the_tutorial_can_be_followed(tmp_path, load, sync_durable_runner):
+    init, run, replay, *_ = commands(TUTORIAL)
+    project = tmp_path / "expenses"
+    app = project / "src" / "app.py"
+    added = "\n\n".join(blocks(TUTORIAL, "python"))
+
+    def passes(name):
+        handler = load(app, read(app), "app").handler
+        tests = load(TUTORIAL, read(project / "tests" / "test_app.py") + added)
+        getattr(tests, name)(sync_durable_runner(handler, strict=True))
+
+    assert cli(*init, cwd=tmp_path).returncode == 0
+    ran = cli(*run, cwd=project)
+    assert (json.loads(ran.stdout)["status"], "invocation 1 ended" in ran.stderr) == ("paid", True)
+    with pytest.raises(AssertionError):
+        passes("test_a_small_claim_needs_no_approval")
+
+    [diff] = blocks(TUTORIAL, "diff")
+    old, new = ("".join(re.findall(rf"(?m)^[{sign} ](.*\n)", diff)) for sign in "-+")
+    app.write_text(read(app).replace(old, new), encoding="utf-8")
+
+    for name in re.findall(r"(?m)^def (test_\w+)", read(project / "tests" / "test_app.py") + added):
+        passes(name)
+    assert cli(*replay, cwd=project).stdout.startswith("DIVERGED")
 
 
 def test_the_clients_example_places_an_order(example, server):
@@ -246,7 +307,16 @@ def test_relative_links_resolve(page):
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"(?m)^\| \[[^]]+\]\(docs/([^)]+)\)", read(README))
+def test_the_index_lists_the_pages_of_the_site_in_order():
+    """`make docs` fails if a page is not in the site's navigation."""
+    listed = re.findall(r"(?m)^\| \[[^]]+\]\(([^)]+)\)", read(DOCS / "index.md"))
+    navigation = re.findall(r"(?m)^ +- (?:[^:\n]+: )?(?!api/)(\S+\.md)$", read(ROOT / "mkdocs.yml"))
 
-    assert sorted(listed) == [page.name for page in MANUAL]
+    assert ["index.md", *listed] == navigation
+
+
+def test_the_readme_has_the_five_commands_of_init():
+    [five] = [block for block in blocks(README, "sh") if " init " in block]
+
+    assert five in blocks(DOCS / "cli.md", "sh")
+    assert len(five.splitlines()) == 5

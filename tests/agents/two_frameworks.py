@@ -10,7 +10,7 @@ from types import ModuleType
 from durable_execution import durable_execution
 from durable_execution.testing import LocalRunner
 
-PAGE = Path(__file__).parents[2] / "docs" / "agents-others.md"
+PAGE = Path(__file__).parents[2] / "docs" / "agents.md"
 
 
 @cache

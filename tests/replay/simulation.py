@@ -17,7 +17,6 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from durable_execution import CancellationTokenSource, DeterminismWarning, DurableError, durable_execution
-from durable_execution.protocol.pages import Page
 from durable_execution.testing import LocalRunner, OpenCallback
 from durable_execution.testing.sandbox import Killed
 
@@ -133,7 +132,8 @@ class Simulation:
                     self.counts["batches"] += update["SubType"] in ("Map", "Parallel")
                     if update["SubType"] in ("Page", "MapSteps") and "Payload" in update:
                         self.counts[f"{update['SubType']} records"] += 1
-                        self.finished.update(json.loads(result)[0] for result in Page(update["Payload"]).results())
+                        results = json.loads(update["Payload"])["values"].get("results", ())
+                        self.finished.update(json.loads(result)[0] for result in results)
                     self.counts["undo steps"] += update.get("Name", "").endswith("/undo")
                     self.counts["rebuilt contexts"] += "ContextOptions" in update
         if crash:

@@ -6,7 +6,6 @@ watch: [durable_execution, README.md, CONTRIBUTING.md]
 exclude_docs: |
   /site/*
   !/site/style.css
-not_in_nav: /second-opinions.md
 
 validation:
   omitted_files: warn

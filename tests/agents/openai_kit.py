@@ -5,15 +5,15 @@ import gc
 import warnings
 from collections import Counter
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-import certifi
 import pytest
 
 from durable_execution import durable_execution
 from durable_execution.testing import LocalRunner
+from tests.libraries.model import serving
 
-from .openai_model import serving
+from .loopback import clients_reach
+from .openai_model import ScriptedModel
 
 each_api = pytest.mark.parametrize("api", ["chat", "responses"])
 
@@ -101,7 +101,7 @@ def server_fixture():
     agents = pytest.importorskip("agents")
     agents.set_trace_processors([])  # nothing is exported
     gc.freeze()
-    with serving() as server:
+    with serving(ScriptedModel()) as server:
         yield server
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
@@ -110,14 +110,6 @@ def server_fixture():
 
 @pytest.fixture(name="kit")
 def kit_fixture(scripted_server, monkeypatch, tmp_path):
-    # Each new client loads every trusted certificate, although the model is served without TLS.
-    first = Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----\n")[:2]
-    (path := tmp_path / "authority.pem").write_bytes(b"".join(first))
-    monkeypatch.setenv("SSL_CERT_FILE", str(path))
-    monkeypatch.setenv("OPENAI_BASE_URL", scripted_server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "none")
     scripted_server.reset()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ResourceWarning)  # leaving clients unclosed is the point
+    with clients_reach(scripted_server, monkeypatch, tmp_path):
         yield Kit(scripted_server)
-        gc.collect()

@@ -138,15 +138,3 @@ def _responses(reply, request):
         events = []
     whole = {"id": "resp", "object": "response", "status": "completed", "output": output, "usage": usage}
     return whole, [*events, {"type": "response.completed", "response": whole}]
-
-
-@contextlib.contextmanager
-def serving():
-    with ScriptedModel() as model:
-        thread = threading.Thread(target=model.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield model
-        finally:
-            model.shutdown()
-            thread.join()

@@ -1,17 +1,14 @@
 """A loopback model for the Strands and LangGraph tests, whose questions say which tools to call."""
 
-import gc
 import json
 import threading
-import warnings
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 
-import certifi
 import pytest
 
-from tests.libraries.model import Model
+from tests.libraries.model import Model, serving
+
+from .loopback import clients_reach
 
 
 class ScriptedModel(Model):
@@ -92,30 +89,12 @@ def envelope(kind, **choice):
     return {"id": None, "object": kind, "created": 1, "model": "m", "choices": [{"index": 0, **choice}]}
 
 
-@contextmanager
-def serving(server):
-    with server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.002,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
-
-
 @pytest.fixture(name="model")
 def model_fixture(monkeypatch, tmp_path):
     """Any OpenAI client that a test makes reaches it."""
-    # Each new client loads every trusted certificate, although there is no TLS.
-    first = Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----\n")[:2]
-    (authority := tmp_path / "authority.pem").write_bytes(b"".join(first))
-    with serving(ScriptedModel()) as model, warnings.catch_warnings():
-        settings = {"SSL_CERT_FILE": str(authority), "OPENAI_API_KEY": "none", "OTEL_SDK_DISABLED": "true"}
-        settings |= dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "LANGSMITH_ENDPOINT"), model.url)
+    with serving(ScriptedModel()) as model, clients_reach(model, monkeypatch, tmp_path):
+        settings = {"OTEL_SDK_DISABLED": "true", "OPENAI_API_BASE": model.url, "LANGSMITH_ENDPOINT": model.url}
         settings |= dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
         for name, value in settings.items():
             monkeypatch.setenv(name, value)
-        warnings.simplefilter("ignore", ResourceWarning)  # no client is closed, as in a hurried user's code
         yield model
-        gc.collect()

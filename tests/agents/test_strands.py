@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from durable_execution import Retry, durable_execution
 from durable_execution.testing import LocalRunner
+from tests.libraries.model import serving
 
 from .loopback_bedrock import Bedrock
-from .scripted_model import model_fixture, serving  # noqa: F401
+from .scripted_model import model_fixture  # noqa: F401
 from .two_frameworks import Strands, order_server, run_twice, step_names
 
 

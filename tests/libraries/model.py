@@ -55,9 +55,9 @@ class _Chat(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving():
-    with Model() as model:
-        thread = threading.Thread(target=model.serve_forever, args=(0.01,))
+def serving(server=None):
+    with server or Model() as model:
+        thread = threading.Thread(target=model.serve_forever, args=(0.002,))
         thread.start()
         try:
             yield model

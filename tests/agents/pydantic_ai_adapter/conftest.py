@@ -1,12 +1,13 @@
 """pydantic-ai takes seconds to import, so only fixtures do that, in the process that runs these files."""
 
 import gc
-import warnings
-from pathlib import Path
 
 import pytest
 
-from .server import serving
+from tests.agents.loopback import clients_reach
+from tests.libraries.model import serving
+
+from .server import Server
 
 
 @pytest.fixture(scope="module")
@@ -21,15 +22,5 @@ def kit(pytestconfig):
 
 @pytest.fixture
 def server(kit, monkeypatch, tmp_path):
-    import certifi
-
-    # Each new client loads every trusted certificate, although the model is served without TLS.
-    first = Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----\n")[:2]
-    (path := tmp_path / "authority.pem").write_bytes(b"".join(first))
-    monkeypatch.setenv("SSL_CERT_FILE", str(path))
-    with serving() as server, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ResourceWarning)  # clients are left unclosed, as users leave them
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_API_KEY", "none")
+    with serving(Server()) as server, clients_reach(server, monkeypatch, tmp_path):
         yield server
-        gc.collect()

@@ -95,12 +95,20 @@ def callback_frames(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+_GENERATOR_AWAITABLES = ("async_generator_asend", "async_generator_athrow", "anext_awaitable")
+
+
 def awaiting_frames(task: asyncio.Task[Any]) -> Iterator[tuple[CodeType, int]]:
-    """The code and the line of each coroutine that a task is waiting in, outermost first."""
+    """The code and the line of each coroutine and generator that a task is waiting in, outermost first."""
     coroutine: Any = task.get_coro()
-    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
-        yield frame.f_code, frame.f_lineno
-        coroutine = coroutine.cr_await
+    while True:
+        if type(coroutine).__name__ in _GENERATOR_AWAITABLES:
+            coroutine = next(iter(gc.get_referents(coroutine)), None)  # no attribute leads to its generator
+        elif (frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "ag_frame", None)) is not None:
+            yield frame.f_code, frame.f_lineno
+            coroutine = coroutine.cr_await if hasattr(coroutine, "cr_frame") else coroutine.ag_await
+        else:
+            return
 
 
 def callback_behind(error: BaseException) -> CodeType | None:

@@ -445,3 +445,28 @@ async def test_cancelling_a_handler_that_is_not_cancellable_goes_as_it_does_on_t
         await execution.cancel()
 
     assert await (await execution.wait()).cancel() is False
+
+
+@pytest.mark.parametrize("how", ["async for", "anext"])
+async def test_a_sleep_inside_a_generator_is_virtual_though_another_thread_is_alive(how):
+    async def naps():
+        await asyncio.sleep(600)
+        yield "rested"
+
+    async def body(step, token):
+        if how == "anext":
+            return await anext(naps(), None)
+        return "".join([each async for each in naps()])
+
+    @durable_execution
+    async def handler(event, ctx):
+        return await ctx.step(body)
+
+    done = threading.Event()
+    threading.Thread(target=done.wait).start()
+    try:
+        execution = await asyncio.wait_for(LocalRunner(handler).run(), 20)
+    finally:
+        done.set()
+
+    assert (execution.result, execution.elapsed.seconds) == ("rested", 600)

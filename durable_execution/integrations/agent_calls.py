@@ -37,16 +37,25 @@ def raise_if_cancelled() -> None:
         scope.token.raise_if_cancelled()  # not the context's token, as this may be inside a shield
 
 
-async def show_token(on_token: OnToken | None, step: StepContext, text: str) -> None:
-    if on_token is not None and text and inspect.isawaitable(shown := on_token(step, text)):
-        await shown
+class Tokens:
+    """Passes one attempt's text to `on_token`."""
+
+    def __init__(self, on_token: OnToken | None, step: StepContext) -> None:
+        self._on_token, self._step = on_token, step
+
+    async def show(self, text: str) -> None:
+        try:
+            if self._on_token is not None and text and inspect.isawaitable(shown := self._on_token(self._step, text)):
+                await shown
+        except Exception:  # a listener that has gone away is no reason to pay for the call again
+            self._step.logger.exception("on_token failed, and gets no more text of this model call.")
+            self._on_token = None
 
 
-def tool_names(names: Iterable[str]) -> frozenset[str]:
-    given = list(names)
-    if isinstance(names, str) or not all(isinstance(name, str) for name in given):
-        raise TypeError("workflow_tools= must be a list of the tools' names.")
-    return frozenset(given)
+def checked_on_token(on_token: OnToken | None) -> OnToken | None:
+    if on_token is not None:
+        check_body(on_token, ("step", "text"), 0, "on_token=")
+    return on_token
 
 
 def not_async(name: str) -> TypeError:

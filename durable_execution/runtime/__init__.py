@@ -11,7 +11,7 @@ from .host import HOST_ATTRIBUTE, Host
 from .invocation import Invocation
 from .journal.quotas import usage
 from .journal.state import ExecutionState
-from .kernel import Kernel, Options, current_log_fields
+from .kernel import CALL_WATCHER, Kernel, Options, current_log_fields
 from .loop.queues import QueueLoop, is_astray
 from .machine import emit_warning
 from .operation import Call, Operation
@@ -34,5 +34,6 @@ __all__ = [  # noqa: RUF022
     "usage",  # to count what history holds
     "current_kernel", "current_scope", "current_log_fields", "is_astray", "is_failure_line",  # for integrations
     "BODY",  # for integrations, to tell a body from a thread of workflow code
+    "CALL_WATCHER",  # for integrations whose framework runs workflow code twice
     "Host", "HOST_ATTRIBUTE", "QueueLoop", "BodyThread", "emit_warning", "is_new_work",  # for the testing tools
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from .observers import Observers
 
 T = TypeVar("T")
+
+CALL_WATCHER: ContextVar[Callable[[str], None] | None] = ContextVar("durable_call_watcher", default=None)
+"""Is told of each durable call, such as "ctx.step()", by a task that has inherited it."""
 
 _KILL_SECONDS = 0.1
 
@@ -141,6 +145,8 @@ class Kernel:
     def hand_out(self, call: str, awaitable: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """What a durable call returns passes through here, so that the runner can notice a forgotten `await`."""
         self.hooks.on_awaitable(awaitable, call)
+        if (watcher := CALL_WATCHER.get()) is not None:
+            watcher(call)
         return awaitable
 
     def unique(self, path: str) -> str:

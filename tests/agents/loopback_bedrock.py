@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Bedrock(ThreadingHTTPServer):
-    """Throttles its first request, and streams "Hello" to the others."""
+    """Throttles its first request, ends the next one early, and streams "Hello" to the others."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Converse)
@@ -32,6 +32,8 @@ class _Converse(BaseHTTPRequestHandler):
         for delta in ({"reasoningContent": {"text": "H"}}, {"reasoningContent": {"text": "m"}}):
             self.send("contentBlockDelta", contentBlockIndex=0, delta=delta)
         self.send("contentBlockStop", contentBlockIndex=0)
+        if self.server.requests == 2:
+            return
         for letter in "Hello":
             self.send("contentBlockDelta", contentBlockIndex=1, delta={"text": letter})
         self.send("contentBlockStop", contentBlockIndex=1)

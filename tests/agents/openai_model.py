@@ -75,8 +75,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
-        if server.cuts and "messages" in request:  # the library takes any clean end of this API's stream for whole
-            self.send_header("Content-Length", "100000")
         self.end_headers()
         for event in events:
             self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())

@@ -22,6 +22,8 @@ class ScriptedModel(Model):
         """The status, headers and perhaps error code for the request with that index."""
         self.stalls_at = None
         """The index of a request that gets one token, and then nothing until its client hangs up."""
+        self.keeps = {}
+        """For the request with that index, how many events its stream has before it ends cleanly."""
         self.hung_up = threading.Event()
         self.on_request = lambda request: None
 
@@ -41,6 +43,9 @@ class ScriptedModel(Model):
             calls.append({"index": index, "id": f"call-{index}", "type": "function", "function": function})
         return {"content": None, "tool_calls": calls}
 
+    def handle_error(self, *_):
+        """Clients that are never closed reset their connections."""
+
 
 def text_of(message):
     content = message["content"]
@@ -48,6 +53,9 @@ def text_of(message):
 
 
 class _Chat(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # connections are kept alive, as a real server's are
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         model = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -61,28 +69,29 @@ class _Chat(BaseHTTPRequestHandler):
         reason = "tool_calls" if "tool_calls" in reply else "stop"
         if not request.get("stream"):
             return self.begin(200, {}, body=envelope("chat.completion", message=reply, finish_reason=reason))
-        self.begin(200, {"Content-Type": "text/event-stream"})
         text = reply["content"]
-        for delta in [{**reply, "content": piece} for piece in (text[:3], text[3:])] if text else [reply]:
-            self.send(delta=delta)
-            if index == model.stalls_at:
-                self.connection.settimeout(20)
-                self.rfile.read(1)
-                return model.hung_up.set()
-        self.send(delta={}, finish_reason=reason)
-        self.wfile.write(b"data: [DONE]\n\n")
-        return None
+        deltas = [{**reply, "content": piece} for piece in (text[:3], text[3:])] if text else [reply]
+        events = [*(chunk(delta=delta) for delta in deltas), chunk(delta={}, finish_reason=reason), "[DONE]"]
+        pieces = [f"data: {event}\n\n".encode() for event in events[: model.keeps.get(index)]]
+        self.begin(200, {"Content-Type": "text/event-stream", "Content-Length": sum(map(len, pieces))})
+        if index != model.stalls_at:
+            return self.wfile.write(b"".join(pieces))
+        self.wfile.write(pieces[0])
+        self.connection.settimeout(20)
+        self.rfile.read(1)
+        return model.hung_up.set()
 
     def begin(self, status, headers, body=None):
+        data = json.dumps(body).encode() if body else b""
         self.send_response_only(status)
-        for name, value in {"Content-Type": "application/json", **headers}.items():
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        if body:
-            self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(data)
 
-    def send(self, **choice):
-        self.wfile.write(f"data: {json.dumps(envelope('chat.completion.chunk', **choice))}\n\n".encode())
+
+def chunk(**choice):
+    return json.dumps(envelope("chat.completion.chunk", **choice))
 
 
 def envelope(kind, **choice):

@@ -1,5 +1,6 @@
 """What is particular to the LangGraph adapter. test_strands_and_langgraph.py has the rest."""
 
+import asyncio
 import contextlib
 
 import pytest
@@ -73,6 +74,35 @@ async def test_nodes_that_are_resumed_repeat_no_call(shown, model, nested):
 
     assert (await execution.wait()).result == ["re: a, a is lost, A, AA", "re: b, b is lost, B, BB"]
     assert (sorted(step_names(execution)), len(model.requests)) == (["look_up", "look_up", "n0.model", "n1.model"], 2)
+
+
+@pytest.mark.parametrize("asks", ["itself", "in a subgraph"])
+async def test_a_nodes_own_step_before_an_interrupt_is_refused(shown, asks):
+    charges = []
+
+    async def charge(state):
+        await current_context().step(lambda step, token: charges.append(1))
+
+    async def confirm(state):
+        return {"messages": [shown.interrupt("sure?")]}
+
+    async def hasty(state):
+        await asyncio.create_task(charge(state))
+        return await (confirm(state) if asks == "itself" else side_by_side(shown, confirm).compile().ainvoke(state))
+
+    async def careful(state):
+        answer = await confirm(state)
+        await charge(state)
+        return answer
+
+    _, error = await run_twice(asking(shown, side_by_side(shown, hasty).compile()), interrupt="yes")
+    assert ("'n0' called ctx.step() before an interrupt" in error.message, charges) == (True, [1])
+
+    graph = side_by_side(shown, charge, careful).compile()
+    _, contents = await run_twice(
+        asking(shown, graph if asks == "itself" else side_by_side(shown, graph).compile()), interrupt="yes"
+    )
+    assert (contents, charges) == (["yes"], [1, 1, 1])
 
 
 async def test_a_subgraphs_interrupts_come_in_the_same_order_on_each_replay(shown):
@@ -160,7 +190,7 @@ async def test_a_tool_is_retried_if_asked(langgraph):
     async def flaky(order: str, config: RunnableConfig):
         raise OSError(f"attempt {config['configurable']['durable_step'].attempt}")
 
-    runner = langgraph.runner([flaky], tool_retry=Retry(attempts=2), handle_tool_errors=False)
+    runner = langgraph.runner([flaky], tool_options={"retry": Retry(attempts=2)}, handle_tool_errors=False)
 
     assert (await runner.run(["flaky:a"])).error.message == "attempt 2"
 

@@ -129,7 +129,7 @@ async def test_every_way_to_choose_a_model_is_durable_and_sends_what_the_library
 
 @pytest.mark.parametrize("api", [None, "responses", "chat"])
 async def test_a_model_that_outlives_an_invocation_uses_none_of_its_connections(kit, api):
-    agent = kit.durable(kit.Agent("a", model=kit.model(api) if api else "m"), model={"retry": Retry.NEVER})
+    agent = kit.durable(kit.Agent("a", model=kit.model(api) if api else "m"), model_options={"retry": Retry.NEVER})
 
     @durable_execution
     async def handler(event, ctx):
@@ -266,7 +266,7 @@ async def test_a_tool_may_be_workflow_code_and_change_the_context(kit, timeout, 
             context.context.tools_ended += 1
             results.add(result)
 
-    agent, results = kit.durable(kit.Agent("a", tools=[order]), tools={"order": "workflow"}), set()
+    agent, results = kit.durable(kit.Agent("a", tools=[order]), workflow_tools=["order"]), set()
 
     @durable_execution
     async def handler(event, ctx):
@@ -314,7 +314,9 @@ async def test_a_tools_failure_is_stored_and_told_to_the_model_and_options_may_r
     def tool(name):
         return kit.function_tool(flaky, name_override=name, failure_error_function=lambda _, error: repr(error))
 
-    agent = kit.durable(kit.Agent("a", tools=[tool("once"), tool("again")]), tools={"again": {"retry": Retry()}})
+    agent = kit.durable(
+        kit.Agent("a", tools=[tool("once"), tool("again")]), options_by_tool={"again": {"retry": Retry()}}
+    )
     execution = await kit.runner(agent, "once:x again:y").run()
 
     assert (execution.result, execution.operation("once").status) == ("re: KeyError('x') fine", "FAILED")
@@ -389,6 +391,20 @@ async def test_a_stream_that_is_cut_short_is_tried_again(kit, api):
     assert (await kit.runner(agent, "hello").run()).result == "re: hello"
 
 
+async def test_a_tools_own_options_replace_those_of_all_tools(kit):
+    def tool(name):
+        async def failing(input: str) -> str:
+            kit.effects[name] += 1
+            raise OSError
+
+        return kit.function_tool(failing, name_override=name)
+
+    options = {"tool_options": {"retry": Retry(2)}, "options_by_tool": {"own": {"retry": Retry(3)}}}
+    await kit.runner(kit.durable(kit.Agent("a", tools=[tool("own"), tool("other")]), **options), "own:x other:y").run()
+
+    assert kit.effects == {"own": 3, "other": 2}
+
+
 async def test_a_handler_that_fails_costs_no_second_call(kit):
     agent = kit.durable(kit.Agent("a"), on_event=lambda *_: 1 / 0)
 
@@ -429,7 +445,7 @@ async def test_a_cancel_ends_the_execution_and_is_no_failure(kit, question):
     clerk = kit.Agent("clerk", hooks=Stalling())
     tools = [slow, nap, kit.tool("hooked"), kit.tool("pay", needs_approval=True), clerk.as_tool("ask", "", **tell)]
     agent = kit.Agent("a", tools=tools, hooks=Stalling())
-    agent = kit.durable(agent, tools={"nap": "workflow"}, on_event=stall, on_approval=arrive)
+    agent = kit.durable(agent, workflow_tools=["nap"], on_event=stall, on_approval=arrive)
     execution = await kit.runner(agent, question, handler={"cancellable": True, "poll_interval": 0.05}).start()
     await asyncio.wait_for(reached.wait(), 20)
     await execution.cancel("enough")

@@ -186,13 +186,14 @@ def attempts_that_are_refused(kit):
         "no conversation_id": lambda: run(options={"session": kit.OpenAIConversationsSession()}),
         "ModelSettings.retry": lambda: run(model_settings=kit.ModelSettings(retry={"max_retries": 2})),
         "'keep' changed the run's context": lambda: run(
-            "keep:", {"context": {}}, [keep], {"tools": {"keep": {"retry": Retry()}}}
+            "keep:", {"context": {}}, [keep], {"options_by_tool": {"keep": {"retry": Retry()}}}
         ),
-        "only an `async def`": lambda: run("keep:", None, [keep], {"tools": {"keep": "workflow"}}),
-        r"names \['kep'\]": lambda: run(tools=[keep], durable={"tools": {"kep": "workflow"}}),
-        "timeout=": lambda: run("keep:", None, [keep], {"tools": {"keep": {"timeout": "soon"}}}),
-        "retry=": lambda: run(tools=[keep], durable={"tools": {"keep": {"retry": 3}}}),
-        "dict of step options": lambda: run(durable={"model": {"retries": 3}}),
+        "only an `async def`": lambda: run("keep:", None, [keep], {"workflow_tools": ["keep"]}),
+        r"names \['kep'\]": lambda: run(tools=[keep], durable={"workflow_tools": ["kep"]}),
+        "The timeout in": lambda: run("keep:", None, [keep], {"options_by_tool": {"keep": {"timeout": "soon"}}}),
+        "retry=": lambda: run(tools=[keep], durable={"options_by_tool": {"keep": {"retry": 3}}}),
+        "both steps": lambda: run(durable={"options_by_tool": {"keep": {}}, "workflow_tools": ["keep"]}),
+        "has 'retries'": lambda: run(durable={"model_options": {"retries": 3}}),
         "not started by the adapter's runner": lambda: kit.run.AgentRunner().run(kit.durable(kit.Agent("a")), "hello"),
     }
 

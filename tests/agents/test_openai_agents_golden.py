@@ -51,7 +51,7 @@ def workflows(kit):
             input_guardrails=[kit.InputGuardrail(check, name="check", run_in_parallel=False)],
             handoffs=[kit.Agent("billing", tools=[kit.tool("pay", needs_approval=True)])],
         )
-        result = await kit.Runner.run(kit.durable(agent, tools={"nap": "workflow"}), QUESTION, session=Session())
+        result = await kit.Runner.run(kit.durable(agent, workflow_tools=["nap"]), QUESTION, session=Session())
         custom = [data for item in result.new_items if (data := getattr(item, "custom_data", None))]
         return result.final_output, result.context_wrapper.usage.total_tokens, custom
 

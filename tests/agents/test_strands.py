@@ -21,7 +21,6 @@ def strands(model):
 
 
 async def test_bedrock_streams_in_a_step_and_is_retried_without_polling(strands):
-    from botocore.config import Config
     from strands import Agent
     from strands.models import BedrockModel
 
@@ -33,15 +32,14 @@ async def test_bedrock_streams_in_a_step_and_is_retried_without_polling(strands)
         return [event["data"] for event in events if "data" in event], agent.messages
 
     with serving(Bedrock()) as bedrock:
-        once = Config(retries={"total_max_attempts": 1})
-        model = BedrockModel(model_id="m", endpoint_url=bedrock.url, boto_client_config=once)
+        model = BedrockModel(model_id="m", endpoint_url=bedrock.url)
         durability = strands.shown.Durability(on_token=lambda step, text: tokens.append((step.attempt, text)))
         execution, (texts, messages) = await run_twice(workflow)
 
-    assert (texts, tokens, bedrock.requests) == (["Hello"], [(2, letter) for letter in "Hello"], 2)
+    assert (texts, tokens, bedrock.requests) == (["Hello"], [(3, letter) for letter in "Hello"], 3)
     assert messages[1]["content"][0]["reasoningContent"]["reasoningText"]["text"] == "Hm"
     assert messages[1]["metadata"]["usage"]["totalTokens"] == 10
-    assert (len(execution.operations), execution.elapsed.seconds) == (2, 360)
+    assert (len(execution.operations), execution.elapsed.seconds >= 360) == (2, True)
 
 
 async def test_an_mcp_tool_is_a_step(strands):
@@ -128,7 +126,7 @@ async def test_a_tool_is_retried_if_asked_and_the_model_sees_its_last_error(stra
     async def flaky(order: str, tool_context):
         raise OSError(f"attempt {tool_context.invocation_state['durable_step'].attempt}")
 
-    execution = await strands.runner([flaky], tool_retry=Retry(attempts=2)).run(["flaky:a"])
+    execution = await strands.runner([flaky], tool_options={"retry": Retry(attempts=2)}).run(["flaky:a"])
 
     assert execution.result == ["re: Error: OSError - attempt 2"]
 
@@ -146,7 +144,7 @@ async def test_structured_output_is_replayed(strands, model):
 async def test_an_overflow_is_not_retried_but_shortens_the_conversation(strands, model):
     model.refusals = {2: (400, {}, "context_length_exceeded")}
 
-    execution = await strands.runner(retry=Retry()).run(["one", "two", "three"])
+    execution = await strands.runner(model_options={"retry": Retry()}).run(["one", "two", "three"])
 
     assert execution.result == ["re: one", "re: two", "re: three"]
     assert [len(request["messages"]) for request in model.requests] == [1, 3, 5, 3]

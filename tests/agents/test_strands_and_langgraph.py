@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from durable_execution import current_context, durable_execution
+from durable_execution import Retry, current_context, durable_execution
 from durable_execution.testing import LocalRunner, OpenCallback, explore, replay
 from tests.compatibility.loading import load
 from tests.integrations.s3_bucket import bucket_fixture  # noqa: F401
@@ -211,10 +211,53 @@ async def test_retry_after_is_honoured_and_a_400_is_sent_once(framework, model):
     assert len(execution.operations) == 2  # with the cancel request
 
 
-async def test_the_framework_adds_no_retries_of_its_own(framework, model):
+async def test_a_model_that_outlives_an_invocation_uses_none_of_its_connections(framework, model):
+    lasting = framework.lasting_model()
+
+    @durable_execution
+    async def handler(event, ctx):
+        ask = framework.chat(llm=lasting, model_options={"retry": Retry.NEVER})
+        for question in "abc":
+            await ask(question)
+            await ctx.wait(60)
+
+    assert ((await LocalRunner(handler).run()).error, len(model.requests)) == (None, 3)
+
+
+@pytest.mark.parametrize(("events", "requests"), [(1, 2), (3, 1)], ids=["after a token", "after the finish reason"])
+async def test_a_stream_that_ends_cleanly_but_early_is_tried_again(framework, model, events, requests):
+    model.keeps = {0: events}
+
+    execution = await framework.runner(on_token=lambda step, text: None).run(["hello"])
+
+    assert (execution.result, len(model.requests)) == (["re: hello"], requests)
+
+
+async def test_an_on_token_that_fails_costs_no_second_call(framework, model):
+    execution = await framework.runner(on_token=lambda step, text: 1 / 0).run(["hello"])
+
+    assert (execution.result, len(model.requests)) == (["re: hello"], 1)
+
+
+async def test_a_tool_sleeps_on_the_virtual_clock_and_takes_a_steps_options(framework):
+    async def nap(seconds: int):
+        await asyncio.sleep(seconds)
+        return "rested"
+
+    @durable_execution
+    async def handler(question, ctx):
+        return await framework.chat([nap], tool_options={"timeout": 400})(question)
+
+    rested, late = [await LocalRunner(handler).run(question) for question in ("nap:300", "nap:500")]
+
+    assert (rested.result, rested.elapsed.seconds) == ("re: rested", 300)
+    assert late.operation("nap").status == "FAILED"
+
+
+async def test_neither_the_framework_nor_its_client_adds_retries(framework, model):
     model.refusals = {0: (429, {})}
 
-    execution = await framework.runner(retry=lambda error, attempt: None).run(["hello"])
+    execution = await framework.runner(model_options={"retry": Retry.NEVER}).run(["hello"])
 
     assert (execution.status, len(model.requests), len(execution.operations)) == ("FAILED", 1, 2)
 
@@ -241,6 +284,8 @@ async def test_an_oversized_result_names_s3offload_and_works_with_it(framework, 
         ({"workflow_tools": ["refnud"]}, "names ['refnud']"),
         ({"workflow_tools": "plain"}, "must be a list"),
         ({"on_interrupt": lambda value: None}, "on_interrupt="),
+        ({"on_token": lambda text: None}, "on_token="),
+        ({"tool_options": {"retries": 1}}, "has 'retries'"),
         ({"interrupt_timeout": "soon"}, "interrupt_timeout="),
     ],
 )

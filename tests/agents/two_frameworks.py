@@ -55,15 +55,20 @@ class Framework:
 class Strands(Framework):
     handler_name, model_step, approval, function_attribute = "support", "model", "approval", "_tool_func"
 
-    def agent(self, tools=(), settings=None, **options):
+    def agent(self, tools=(), settings=None, llm=None, **options):
         from strands import Agent, tool
         from strands.types.tools import AgentTool
 
         return Agent(
-            self.shown.OpenAIModel(model_id="m", client_args={"max_retries": 0}),
+            llm or self.shown.OpenAIModel(model_id="m"),
             tools=[each if isinstance(each, AgentTool) else tool(context=True)(each) for each in tools],
             **{"callback_handler": None, "plugins": [self.shown.Durability(**options)], **(settings or {})},
         )
+
+    def lasting_model(self):
+        from openai import AsyncOpenAI
+
+        return self.shown.OpenAIModel(model_id="m", client=AsyncOpenAI())
 
     def chat(self, tools=(), **options):
         agent = self.agent(tools, **options)
@@ -77,20 +82,25 @@ class Strands(Framework):
 class LangGraph(Framework):
     handler_name, model_step, approval, function_attribute = "helpdesk", "chat.model", "refund.interrupt", "coroutine"
 
-    def graph(self, tools=(), retry=None, tool_retry=None, workflow_tools=(), handle_tool_errors=True):
+    def graph(
+        self, tools=(), llm=None, model_options=None, tool_options=None, workflow_tools=(), handle_tool_errors=True
+    ):
         """Its ToolNode shows the model every error that it can catch, as Strands does."""
         shown = self.shown
         tools = [each if hasattr(each, "ainvoke") else shown.tool(each, description="A tool") for each in tools]
         node = shown.DurableToolNode(
-            tools, workflow_tools=workflow_tools, retry=tool_retry, handle_tool_errors=handle_tool_errors
+            tools, workflow_tools=workflow_tools, tool_options=tool_options, handle_tool_errors=handle_tool_errors
         )
 
         async def chat(state):
-            model = shown.durable_model(shown.ChatOpenAI(model="m", max_retries=0), retry=retry)
+            model = shown.durable_model(llm or shown.ChatOpenAI(model="m"), model_options=model_options)
             return {"messages": [await model.bind_tools(tools).ainvoke(state["messages"])]}
 
         builder = shown.StateGraph(shown.MessagesState).add_node(chat).add_node(node).add_edge(shown.START, "chat")
         return builder.add_conditional_edges("chat", shown.route).add_edge("tools", "chat").compile()
+
+    def lasting_model(self):
+        return self.shown.ChatOpenAI(model="m")
 
     def chat(self, tools=(), on_token=None, on_interrupt=None, interrupt_timeout=None, **options):
         thread = self.shown.DurableGraph(

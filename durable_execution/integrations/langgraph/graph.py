@@ -1,6 +1,7 @@
 """Runs a graph in workflow code, answers its interrupts with callbacks, and refuses calls that are not steps."""
 
 from typing import Any
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
@@ -12,10 +13,10 @@ from langgraph.types import Command
 
 from ...context import current_context
 from ...durations import Duration
-from ...runtime import BODY
-from ..agent_calls import Approvals, OnInterrupt, OnToken, Question, raise_if_cancelled
+from ...runtime import BODY, CALL_WATCHER
+from ..agent_calls import Approvals, OnInterrupt, OnToken, Question, checked_on_token, raise_if_cancelled
 from .model import MARK
-from .run import RUN, Run
+from .run import NAMESPACE, RUN, Run
 from .tools import WORKFLOW_TOOL
 
 
@@ -43,7 +44,7 @@ class DurableGraph:
         if (ctx := current_context()) is None:
             raise RuntimeError("Make a DurableGraph in workflow code, since each replay must rebuild its state.")
         self._ctx, self._graph = ctx, graph.copy({"checkpointer": InMemorySaver()})
-        self._on_token, self._approvals = on_token, Approvals(on_interrupt, interrupt_timeout)
+        self._on_token, self._approvals = checked_on_token(on_token), Approvals(on_interrupt, interrupt_timeout)
         self._busy = False
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, *, context: Any = None) -> Any:
@@ -55,9 +56,12 @@ class DurableGraph:
             )
         if self._busy:
             raise RuntimeError("This DurableGraph is running. Make one for each conversation.")
+        if (watcher := CALL_WATCHER.get()) is not None:
+            watcher("DurableGraph.ainvoke()")
         run, self._busy = Run(self._approvals, self._on_token), True
         # In another graph's node or tool, LangGraph would take this for a subgraph, and use that one's state.
         outer, inherited = RUN.set(run), var_child_runnable_config.set(None)
+        watching = CALL_WATCHER.set(run.note_call)
         try:
             ours = RunnableConfig(callbacks=[_Watch(run)], configurable={"thread_id": "durable"})
             return await self._finish(run, input, merge_configs(ours, config), context)
@@ -65,6 +69,7 @@ class DurableGraph:
             self._busy = False
             run.close()
             var_child_runnable_config.reset(inherited)
+            CALL_WATCHER.reset(watching)
             RUN.reset(outer)
 
     async def _finish(self, run: Run, input: Any, config: RunnableConfig, context: Any) -> Any:
@@ -107,6 +112,7 @@ class _Watch(BaseCallbackHandler):
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._metadata: dict[UUID, dict[str, Any]] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         if (details.get("invocation_params") or {}).get("_type") != MARK:
@@ -122,9 +128,22 @@ class _Watch(BaseCallbackHandler):
         if (details.get("metadata") or {}).get(WORKFLOW_TOOL) != serialized["name"]:
             self._require_step(f"The tool {serialized['name']!r}", "Give it to a DurableToolNode.")
 
+    def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
+        self._metadata[details["run_id"]] = details.get("metadata") or {}
+
+    def on_chain_end(self, outputs: Any, **details: Any) -> None:
+        self._metadata.pop(details["run_id"], None)
+
     def on_chain_error(self, error: BaseException, **details: Any) -> None:
-        if isinstance(error, GraphInterrupt) and BODY.get() is None:
-            self._run.raised += [each.id for each in error.args[0]]
+        run, metadata = self._run, self._metadata.pop(details["run_id"], {})
+        if not isinstance(error, GraphInterrupt) or BODY.get() is not None:
+            return
+        run.raised += [each.id for each in error.args[0]]
+        if NAMESPACE in metadata and (call := run.own_calls.get(metadata[NAMESPACE])):
+            run.refusal = run.refusal or RuntimeError(
+                f"The node {metadata['langgraph_node']!r} called {call} before an interrupt. LangGraph resumes a node "
+                "from its first line, which would repeat that. Move it after the interrupt(), or to another node."
+            )
 
     def _require_step(self, what: str, remedy: str) -> None:
         if BODY.get() is None:

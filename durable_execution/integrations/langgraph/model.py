@@ -15,32 +15,37 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from ...cancellation import CancellationToken
-from ...operations.arguments import retry_policy
 from ...operations.step import StepContext
-from ...retry import HttpRetry, RetryPolicy
+from ...retry import HttpRetry
 from ...runtime import BODY
-from ..agent_calls import OnToken, show_token
+from ..agent_calls import OnToken, Tokens
+from ..agent_options import StepOptions, checked, with_retry
+from ..model_clients import with_prepared_clients
 from .run import refuse_sync, running
 
 MARK = "durable_execution_model"
 _WHAT = "A durable model"
 
 
-def durable_model(model: BaseChatModel, *, retry: RetryPolicy | None = None) -> BaseChatModel:
-    """A chat model each of whose calls is a step, named after its node. `retry` is `HttpRetry()` by default."""
+def durable_model(model: BaseChatModel, *, model_options: StepOptions | None = None) -> BaseChatModel:
+    """A chat model each of whose calls is a step, named after its node.
+
+    `model_options` takes a step's `retry`, by default `HttpRetry()`, `timeout`, `at_most_once` and `serializer`.
+    """
     if not isinstance(model, BaseChatModel):
         raise TypeError(f"durable_model() takes a chat model, not a {type(model).__name__}. Bind tools to its result.")
-    return _StepModel(inner=model, policy=retry_policy(HttpRetry() if retry is None else retry), cache=False)
+    options = with_retry(checked(model_options, "model_options="), HttpRetry())
+    return _StepModel(inner=model, step_options=options, cache=False)
 
 
 class _StepModel(BaseChatModel):
     inner: Any
-    policy: Any
+    step_options: Any
 
     @property
     def _llm_type(self) -> str:
@@ -73,20 +78,27 @@ class _StepModel(BaseChatModel):
         prompt = [(message.type, message.content) for message in messages]
         name = f"{get_config()['metadata']['langgraph_node']}.model"
         subject = hashlib.blake2b(repr(prompt).encode()).digest()
-        stored = await run.once(subject, lambda: ctx.step(call, prompt, name=name, retry=self.policy))
+        stored = await run.once(subject, lambda: ctx.step(call, prompt, name=name, **self.step_options))
         return _result(*messages_from_dict([copy.deepcopy(stored)]))
 
     async def _reply(
         self, messages: list[BaseMessage], options: dict[str, Any], step: StepContext, on_token: OnToken | None
     ) -> Any:
+        model = _for_a_step(self.inner)
         if on_token is None:
-            return await self.inner.ainvoke(messages, **options)
-        chunks = []
-        async with aclosing(self.inner.astream(messages, **options)) as stream:
+            return await model.ainvoke(messages, **options)
+        chunks, tokens = [], Tokens(on_token, step)
+        async with aclosing(model.astream(messages, **options)) as stream:
             async for chunk in stream:
                 chunks.append(chunk)
-                await show_token(on_token, step, str(chunk.text))
+                await tokens.show(str(chunk.text))
         return message_chunk_to_message(chunks[0] + chunks[1:] if chunks[1:] else chunks[0])
+
+
+def _for_a_step(model: Any) -> Any:
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": _for_a_step(model.bound)})
+    return with_prepared_clients(model, "root_async_client", "async_client", "_async_client", "client")
 
 
 def _result(reply: BaseMessage) -> ChatResult:

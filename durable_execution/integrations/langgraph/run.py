@@ -6,12 +6,15 @@ from collections.abc import Callable, Coroutine, Hashable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from ...context import DurableContext, current_context
+from ...runtime import CALL_WATCHER
 from ..agent_calls import Approvals, OnToken
 
 RUN: ContextVar["Run | None"] = ContextVar("durable_graph_run", default=None)
+NAMESPACE = "langgraph_checkpoint_ns"
 
 
 class Run:
@@ -20,6 +23,8 @@ class Run:
         self.refusal: Exception | None = None
         self.raised: list[str] = []
         """The interrupts' ids as they were raised. The ids are others on each replay, but their order is not."""
+        self.own_calls: dict[str, str] = {}
+        """By the namespace of a node's run, the first durable call that it made itself."""
         self._calls: dict[Hashable, asyncio.Task[Any]] = {}
         self._asked: Counter[Hashable] = Counter()
 
@@ -32,13 +37,21 @@ class Run:
         self._asked.clear()
         self.raised.clear()
 
+    def note_call(self, call: str) -> None:
+        if config := var_child_runnable_config.get():
+            self.own_calls.setdefault(config.get("metadata", {}).get(NAMESPACE, ""), call)
+
     async def once(self, subject: Hashable, call: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """LangGraph resumes a node from its first line. A call that it made before gives the same outcome again."""
         which = get_config()["configurable"]["checkpoint_ns"], subject
         self._asked[which] += 1
         key = which, self._asked[which]
         if key not in self._calls or self._calls[key].cancelled():
-            self._calls[key] = asyncio.create_task(call())
+            watching = CALL_WATCHER.set(None)
+            try:
+                self._calls[key] = asyncio.create_task(call())
+            finally:
+                CALL_WATCHER.reset(watching)
         return await self._calls[key]
 
     def close(self) -> None:

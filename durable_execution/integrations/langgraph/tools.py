@@ -20,9 +20,8 @@ from langgraph.prebuilt import ToolNode
 
 from ...cancellation import CancellationToken
 from ...context import DurableContext
-from ...operations.arguments import retry_policy
 from ...operations.step import StepContext
-from ...retry import Retry, RetryPolicy
+from ...retry import Retry
 from ...runtime import BODY
 from ..agent_calls import (
     STEP_ENTRY,
@@ -31,8 +30,8 @@ from ..agent_calls import (
     not_async,
     raise_if_cancelled,
     tool_key,
-    tool_names,
 )
+from ..agent_options import StepOptions, checked, tool_names, with_retry
 from .run import Run, refuse_sync, running
 
 WORKFLOW_TOOL = "durable_execution_workflow_tool"
@@ -43,7 +42,8 @@ _WHAT = "A DurableToolNode"
 class DurableToolNode(ToolNode):
     """A `ToolNode` whose calls are steps, except for the tools that `workflow_tools` names. It takes all its options.
 
-    `retry` is asked about the errors that `handle_tool_errors` lets through. By default none is retried.
+    `tool_options` takes a step's `retry`, `timeout`, `at_most_once` and `serializer`.
+    The `retry` is asked about the errors that `handle_tool_errors` lets through. By default none is retried.
     """
 
     def __init__(
@@ -51,12 +51,12 @@ class DurableToolNode(ToolNode):
         tools: Sequence[BaseTool | Callable[..., Any]],
         *,
         workflow_tools: Iterable[str] = (),
-        retry: RetryPolicy | None = None,
+        tool_options: StepOptions | None = None,
         **options: Any,
     ) -> None:
         super().__init__(tools, **options)
         self._workflow_tools = tool_names(workflow_tools)
-        self._retry = retry_policy(Retry.NEVER if retry is None else retry)
+        self._step_options = with_retry(checked(tool_options, "tool_options="), Retry.NEVER)
         if unknown := self._workflow_tools.difference(self.tools_by_name):
             raise ValueError(f"workflow_tools= names {sorted(unknown)}, but the tools are {list(self.tools_by_name)}.")
         for name in self._workflow_tools:
@@ -109,7 +109,7 @@ class DurableToolNode(ToolNode):
 
         while True:
             key = tool_key(ctx, name, call["id"])
-            stored = await ctx.step(body, call["args"], name=name, key=key, retry=self._retry)
+            stored = await ctx.step(body, call["args"], name=name, key=key, **self._step_options)
             if "message" in stored:
                 return messages_from_dict([stored["message"]])[0]
             if "command" in stored:

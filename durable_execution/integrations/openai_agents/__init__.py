@@ -7,7 +7,7 @@ except ModuleNotFoundError as error:
         "The OpenAI Agents integration needs an extra: pip install 'lambda-durable-asyncio[openai-agents]'"
     ) from error
 
-from .options import StepOptions
+from ..agent_options import StepOptions
 from .run import current_step
 from .runner import durable
 

@@ -9,7 +9,7 @@ from agents.models._retry_runtime import provider_managed_retries_disabled
 
 from ...durations import Duration
 from ...retry import HttpRetry
-from ..stale_connections import drop_stale
+from ..model_clients import prepare
 from .connections import pool_of_this_invocation
 from .responses import from_stored, to_stored
 from .run import NotDurableError, active_run
@@ -40,12 +40,12 @@ class StepModel(Model):
         del request["self"]
         request["tracing"] = model_tracing(run.traced_as)
         if (retry := request["model_settings"].retry) is not None and retry.max_retries:
-            message = 'ModelSettings.retry would repeat the step\'s own retries. Use durable(model={"retry": ...}).'
+            message = 'ModelSettings.retry would repeat the step\'s own retries. Use model_options={"retry": ...}.'
             raise run.stop(NotDurableError(message))
         agent, options = run.agent, run.options
 
         async def call() -> dict[str, Any]:
-            drop_stale(getattr(self._inner, "_client", None))
+            prepare(getattr(self._inner, "_client", None))
             with provider_managed_retries_disabled(True):  # the client would wait inside the step, which is billed
                 if options.on_event is None:
                     return to_stored(await self._inner.get_response(**request))

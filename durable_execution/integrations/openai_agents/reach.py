@@ -1,4 +1,4 @@
-"""Catches a misspelt name in `tools=`, which would silently leave a tool without its options."""
+"""Catches a misspelt tool's name, which would silently leave a tool without its options."""
 
 from typing import Any
 
@@ -8,11 +8,12 @@ from .options import Options
 
 
 def require_known_tools(agent: Agent[Any], options: Options) -> None:
-    if options.tools and (names := _tool_names(agent)) is not None and (unknown := options.tools.keys() - names):
-        raise ValueError(
-            f"tools= names {sorted(unknown)}, but the tools of {agent.name!r} and the agents that it reaches are "
-            f"{sorted(names)}."
-        )
+    for option, given in (("options_by_tool", set(options.by_tool)), ("workflow_tools", options.workflow_tools)):
+        if given and (names := _tool_names(agent)) is not None and (unknown := given - names):
+            raise ValueError(
+                f"{option}= names {sorted(unknown)}, but the tools of {agent.name!r} and the agents that it reaches "
+                f"are {sorted(names)}."
+            )
 
 
 def _tool_names(start: Agent[Any]) -> set[str] | None:

@@ -17,7 +17,7 @@ from ...errors import NonDeterminismError, SerializationError
 from ...operations.arguments import retry_policy
 from ...operations.step import StepContext
 from ...retry import RetryPolicy
-from .options import StepOptions
+from ..agent_options import StepOptions
 from .tracing import step_trace
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ installs this runner. It passes on every call that does not come from workflow c
 """
 
 import copy
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from agents import Agent, RunConfig, RunResult, RunResultStreaming, RunState, UserError
@@ -12,10 +13,11 @@ from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_
 
 from ...context import DurableContext, current_context
 from ...durations import Duration
+from ..agent_options import StepOptions, checked, tool_names
 from .approvals import decided
 from .guardrails import guardrails_in_steps
 from .models import StepProvider, in_steps
-from .options import EventHandler, Options, StepOptions, Submitter, ToolOptions
+from .options import EventHandler, Options, Submitter
 from .reach import require_known_tools
 from .run import RUN, NotDurableError, Run, ends_the_run
 from .sessions import StepSession
@@ -27,8 +29,10 @@ A = TypeVar("A", bound=Agent[Any])
 def durable(
     agent: A,
     *,
-    model: StepOptions | None = None,
-    tools: ToolOptions | None = None,
+    model_options: StepOptions | None = None,
+    tool_options: StepOptions | None = None,
+    options_by_tool: Mapping[str, StepOptions] | None = None,
+    workflow_tools: Iterable[str] = (),
     on_event: EventHandler | None = None,
     on_approval: Submitter | None = None,
     approval_timeout: Duration | None = None,
@@ -38,15 +42,25 @@ def durable(
     A replay repeats none of them, and a cancel raises `OperationCanceledError` from `Runner.run`. The options also
     hold for the agents that it hands off to or uses as tools, unless those were given their own.
 
-    `model` has step options for model calls. `tools` has them by tool name, or "workflow" for a tool that is workflow
-    code. With `on_event(event, step, agent)`, model calls stream to it. A call that needs approval waits for a callback
+    `model_options` and `tool_options` take a step's `retry`, `timeout`, `at_most_once` and `serializer`, and
+    `options_by_tool` has a tool's own, by its name. `workflow_tools` names the tools that are workflow code.
+
+    With `on_event(event, step, agent)`, model calls stream to it. A call that needs approval waits for a callback
     for up to `approval_timeout`, and `on_approval(callback_id, step, token, request)` is that callback's submitter.
 
-        result = await Runner.run(durable(agent, tools={"refund": {"at_most_once": True}}), question)
+        result = await Runner.run(durable(agent, options_by_tool={"refund": {"at_most_once": True}}), question)
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"durable() takes an agents.Agent, not {type(agent).__name__}.")
-    options = Options(model or {}, dict(tools or {}), on_event, on_approval, approval_timeout)
+    options = Options(
+        checked(model_options, "model_options="),
+        checked(tool_options, "tool_options="),
+        {name: checked(own, f"options_by_tool[{name!r}]") for name, own in (options_by_tool or {}).items()},
+        tool_names(workflow_tools),
+        on_event,
+        on_approval,
+        approval_timeout,
+    )
     _install()
     return marked(agent, options)
 

@@ -9,6 +9,7 @@ from agents.items import TResponseStreamEvent
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.usage import _response_usage_to_usage
 
+from ..model_clients import cut_short
 from .options import EventHandler
 from .responses import make_response
 from .run import current_step
@@ -38,7 +39,7 @@ async def collect(
         if (close := getattr(events, "aclose", None)) is not None:
             await close()
     if ending is None:
-        raise ConnectionError("The model's stream ended before its response did.")
+        raise cut_short()
     return _response_in(ending, items)
 
 

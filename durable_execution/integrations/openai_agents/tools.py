@@ -19,8 +19,8 @@ from ...errors import OperationCanceledError
 from ...operations.arguments import is_async, retry_policy
 from ...retry import Retry, RetryPolicy
 from ...runtime import current_scope
+from ..agent_options import StepOptions
 from .guardrails import guardrails_in_steps
-from .options import StepOptions
 from .run import NotDurableError, Run, active_run, ends_the_run
 from .run_context import read_only
 
@@ -93,7 +93,7 @@ def _durable(tool: FunctionTool | CustomTool, invoke: Invoke, blocking: bool, co
 
     async def as_step(run: Run, options: StepOptions, context: ToolContext[Any], arguments: str) -> Any:
         async def work() -> Any:
-            fix = f'Return the data, or make the tool workflow code: durable(tools={{"{name}": "workflow"}}).'
+            fix = f'Return the data, or make the tool workflow code: durable(workflow_tools=["{name}"]).'
             with function_span(name) as span, read_only(context, f"tool {name!r}", fix) as own:
                 context._function_tool_arguments = None  # an attempt may change them, so the next parses its own
                 async with connect():
@@ -121,11 +121,11 @@ def _durable(tool: FunctionTool | CustomTool, invoke: Invoke, blocking: bool, co
     async def durable_call(context: ToolContext[Any], arguments: str) -> Any:
         if (run := active_run()) is None:
             return await call(context, arguments)
-        options = run.options.tools.get(name, "workflow" if getattr(tool, "_is_agent_tool", False) else StepOptions())
+        own = run.options.by_tool.get(name)
         try:
-            if isinstance(options, str):
+            if name in run.options.workflow_tools or (own is None and getattr(tool, "_is_agent_tool", False)):
                 return await as_workflow_code(run, context, arguments)
-            return await as_step(run, options, context, arguments)
+            return await as_step(run, run.options.tool | (own or {}), context, arguments)
         except asyncio.CancelledError as cancellation:
             if run.kernel.is_running:
                 raise

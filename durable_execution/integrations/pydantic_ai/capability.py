@@ -13,9 +13,9 @@ from pydantic_ai.toolsets import AbstractToolset
 
 from ...context import current_context
 from ...errors import NonDeterminismError, OperationCanceledError
+from ..agent_options import StepOptions, checked
 from . import internals, options, runs
 from .approvals import Callbacks
-from .options import StepOptions
 from .steps import Steps
 
 
@@ -54,8 +54,8 @@ class Durability(internals.Engine[AgentDepsT]):
         name: str | None = None,
     ) -> None:
         super().__init__(models=models, event_stream_handler=event_stream_handler, name=name)
-        self._model_options = options.checked({} if model_options is None else model_options, "model_options=")
-        self._tool_options = options.checked({} if tool_options is None else tool_options, "tool_options=")
+        self._model_options = checked(model_options, "model_options=")
+        self._tool_options = checked(tool_options, "tool_options=")
 
     @property
     def in_durable_context(self) -> bool:

@@ -1,17 +1,17 @@
-"""Finds the clients behind a model, whose connections may be an earlier invocation's."""
+"""Finds the clients behind a model, to prepare them for a step."""
 
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from .. import stale_connections
+from .. import model_clients
 
 
-def drop_stale(model: Model) -> None:
+def prepare(model: Model) -> None:
     if isinstance(model, WrapperModel):
-        drop_stale(model.wrapped)
+        prepare(model.wrapped)
     elif isinstance(model, FallbackModel):
         for each in model.models:
-            drop_stale(each)
+            prepare(each)
     elif model.provider is not None:
-        stale_connections.drop_stale(model.provider.client)
+        model_clients.prepare(model.provider.client)

@@ -8,12 +8,14 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_ai._enqueue import _UNIT_BODIES_RUN_HERE
 from pydantic_ai._event_registry import event_registry_version
+from pydantic_ai._unsupported_settings import SUPPRESSED_WARNINGS
 from pydantic_ai._utils import TOOL_CALL_ID_PREFIX, _disable_threads
 from pydantic_ai.durable_exec import BaseDurabilityCapability, DurabilityEngineSpec
 from pydantic_ai.durable_exec._toolset import DurableToolsetBase
 from pydantic_ai.external_events import _before_park
 from pydantic_ai.models import Model
 from pydantic_ai.models._streamed_before_failing import _STREAMED_BEFORE_FAILING
+from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import AgentDepsT, RunContext
 from pydantic_ai.toolsets import AbstractToolset
 
@@ -27,7 +29,7 @@ class Engine(BaseDurabilityCapability[AgentDepsT]):
     async def _resolve_model_for_request(self, model_id: str | None, run_context: RunContext[AgentDepsT]) -> Model:
         model = await super()._resolve_model_for_request(model_id, run_context)
         model._refresh_http_client()  # it covers any provider's own client, but not one that the user passed in
-        connections.drop_stale(model)
+        connections.prepare(model)
         return model
 
 
@@ -64,6 +66,14 @@ def threads(*, allowed: bool) -> Iterator[None]:
 def hold_events_back() -> None:
     """Call in a body. What it emits then reaches the run with its stored result, as it must on a replay."""
     _UNIT_BODIES_RUN_HERE.set(None)
+
+
+def without_retries(settings: ModelSettings | None) -> ModelSettings | None:
+    """Call in a body. The client's own retries would wait inside the step, and multiply the step's."""
+    if settings and "max_retries" in settings:
+        return settings
+    SUPPRESSED_WARNINGS.set(SUPPRESSED_WARNINGS.get() | {"max_retries"})  # by a model that has no such setting
+    return {**(settings or {}), "max_retries": 0}
 
 
 def drop_partial_response(error: Exception) -> None:

@@ -1,41 +1,19 @@
 """The options of an agent's steps, and which of their errors are retried."""
 
-from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 from pydantic_ai.durable_exec import is_non_retryable, model_error_retry_after
 from pydantic_ai.exceptions import FallbackExceptionGroup, UserError
 from pydantic_ai.tools import ToolDefinition
 
-from ...durations import Duration, to_seconds
+from ...durations import Duration
 from ...errors import SerializationError
-from ...operations.arguments import check_serializer, retry_policy
 from ...protocol.limits import DELAY_SECONDS
-from ...retry import HttpRetry, RetryPolicy
-from ...serialization import Serializer
+from ...retry import HttpRetry
+from ..agent_options import StepOptions, checked
 
 METADATA_KEY = "durable_execution"
 _DEFAULT_RETRY = HttpRetry()
-
-
-class StepOptions(TypedDict, total=False):
-    retry: RetryPolicy | None
-    timeout: Duration | None
-    at_most_once: bool
-    serializer: Serializer | None
-
-
-def checked(options: object, what: str) -> StepOptions:
-    known = ", ".join(StepOptions.__annotations__)
-    if not isinstance(options, Mapping):
-        raise TypeError(f"{what} takes a dict with any of {known}, not {options!r}.")
-    if unknown := options.keys() - StepOptions.__annotations__.keys():
-        raise TypeError(f"{what} has {', '.join(sorted(map(repr, unknown)))}, but takes only {known}.")
-    retry_policy(options.get("retry"))
-    check_serializer(options.get("serializer"))
-    if options.get("timeout") is not None:
-        to_seconds(options["timeout"], f"The timeout in {what}")
-    return cast(StepOptions, dict(options))
 
 
 def of_tool(tool: ToolDefinition) -> StepOptions:

@@ -15,8 +15,8 @@ from pydantic_ai.durable_exec import JSON_CODEC, DurableOperation
 from ...cancellation import CancellationToken
 from ...errors import OperationCanceledError, SerializationError
 from ...operations.step import StepContext
+from ..agent_options import StepOptions
 from . import internals, naming, options, runs
-from .options import StepOptions
 
 _ATTEMPT = ContextVar("durable_agent_attempt", default=1)
 _ToolCall = durable_exec.ToolsetCallToolParams | durable_exec.DynamicToolsetCallToolParams
@@ -75,6 +75,8 @@ class _Operation:
         return self.operation.result_codec.load(stored["result"])
 
     async def _work(self, name: str, params: Any) -> dict[str, Any]:
+        if isinstance(params, durable_exec.ModelRequestParams):
+            params = replace(params, model_settings=internals.without_retries(params.model_settings))
         if not isinstance(params, _ToolCall):
             return {"result": self._dump(name, await self.operation.handler(params))}
         # A tool that delegates passes `usage=ctx.usage` on. A replay skips it, so what it adds has to be stored.

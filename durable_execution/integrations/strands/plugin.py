@@ -19,18 +19,18 @@ from strands.types.interrupt import InterruptResponseContent
 from ...context import DurableContext, current_context
 from ...durations import Duration
 from ...errors import OperationCanceledError, SerializationError
-from ...operations.arguments import retry_policy
-from ...retry import HttpRetry, Retry, RetryPolicy
+from ...retry import HttpRetry, Retry
 from ..agent_calls import (
     Approvals,
     OnInterrupt,
     OnToken,
     Question,
+    checked_on_token,
     interrupt_in_workflow_tool,
     not_async,
     raise_if_cancelled,
-    tool_names,
 )
+from ..agent_options import StepOptions, checked, tool_names, with_retry
 from .model import in_steps
 from .refusals import MisplacedAgentError, check_settings
 from .tools import StepTool
@@ -43,7 +43,8 @@ class Durability(Plugin):
     """Makes each model call and tool call of an agent a step, and each interrupt a callback.
 
     `on_token(step, text)` is called inside the model's step. `on_interrupt(callback_id, step, token, interrupt)` is the
-    callback's submitter. `workflow_tools` names the tools that are workflow code. `retry` is for the model.
+    callback's submitter. `workflow_tools` names the tools that are workflow code.
+    `model_options` and `tool_options` take a step's `retry`, `timeout`, `at_most_once` and `serializer`.
     """
 
     name = "durable-execution"
@@ -55,14 +56,14 @@ class Durability(Plugin):
         on_interrupt: OnInterrupt | None = None,
         interrupt_timeout: Duration | None = None,
         workflow_tools: Iterable[str] = (),
-        retry: RetryPolicy | None = None,
-        tool_retry: RetryPolicy | None = None,
+        model_options: StepOptions | None = None,
+        tool_options: StepOptions | None = None,
     ) -> None:
         super().__init__()
-        self._on_token, self._approvals = on_token, Approvals(on_interrupt, interrupt_timeout)
+        self._on_token, self._approvals = checked_on_token(on_token), Approvals(on_interrupt, interrupt_timeout)
         self._workflow_tools = tool_names(workflow_tools)
-        self._retry = retry_policy(HttpRetry() if retry is None else retry)
-        self._tool_retry = retry_policy(Retry.NEVER if tool_retry is None else tool_retry)
+        self._model_options = with_retry(checked(model_options, "model_options="), HttpRetry())
+        self._tool_options = with_retry(checked(tool_options, "tool_options="), Retry.NEVER)
 
     def init_agent(self, agent: Agent) -> None:
         if (ctx := current_context()) is None:
@@ -153,7 +154,7 @@ class _Binding:
 
     async def _call_model(self, call: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
         name = "model" if self._agent.name == _UNNAMED else f"{self._agent.name}.model"
-        model = in_steps(self._ctx, call.model, name, self._options._retry, self._options._on_token)
+        model = in_steps(self._ctx, call.model, name, self._options._model_options, self._options._on_token)
         try:
             async for event in proceed(call.replace(model=model)):
                 yield event
@@ -167,7 +168,7 @@ class _Binding:
         elif tool is None or tool.tool_type == "structured_output":
             pass  # Strands only checks the input, and keeps the outcome in the run
         elif tool.tool_name not in self._options._workflow_tools:
-            call = call.replace(tool=StepTool(self._ctx, self._agent, tool, self._options._tool_retry, self._abort))
+            call = call.replace(tool=StepTool(self._ctx, self._agent, tool, self._options._tool_options, self._abort))
         elif isinstance(tool, DecoratedFunctionTool) and not _is_async(tool._tool_func):
             self._abort(not_async(tool.tool_name))
         async for event in proceed(call):

@@ -37,7 +37,7 @@ def _reasons(agent: Agent) -> Iterator[str]:
     if isinstance(config := agent.model.get_config(), dict) and config.get("use_native_token_count"):
         yield "use_native_token_count= calls the provider outside any step."
     if not _is_plain(agent._retry_strategy):
-        yield "retry_strategy= polls while it waits, which fills history. Pass retry= to Durability."
+        yield "retry_strategy= polls while it waits, which fills history. Give Durability a retry in model_options=."
     for plugin in agent._plugin_registry._plugins.values():
         if any(cls.__module__.startswith(_PLUGINS_WITH_IO) for cls in type(plugin).__mro__):
             yield f"The plugin {type(plugin).__name__} {_OWN_IO}."

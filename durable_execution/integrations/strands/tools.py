@@ -16,8 +16,8 @@ from ...cancellation import CancellationToken
 from ...context import DurableContext
 from ...errors import OperationCanceledError, SerializationError
 from ...operations.step import StepContext
-from ...retry import RetryPolicy
 from ..agent_calls import STEP_ENTRY, tool_key
+from ..agent_options import StepOptions
 from .refusals import MisplacedAgentError
 from .view import AgentView, apply_changes
 
@@ -26,10 +26,10 @@ class StepTool(AgentTool):
     """Stands in for a tool for one call. `abort` ends the agent's run with an error that the model must not see."""
 
     def __init__(
-        self, ctx: DurableContext, agent: Agent, tool: AgentTool, retry: RetryPolicy, abort: Callable[..., NoReturn]
+        self, ctx: DurableContext, agent: Agent, tool: AgentTool, options: StepOptions, abort: Callable[..., NoReturn]
     ) -> None:
         super().__init__()
-        self._ctx, self._agent, self._tool, self._retry, self._abort = ctx, agent, tool, retry, abort
+        self._ctx, self._agent, self._tool, self._options, self._abort = ctx, agent, tool, options, abort
 
     @property
     def tool_name(self) -> str:
@@ -58,13 +58,13 @@ class StepTool(AgentTool):
                 return {"forbidden": forbidden}
             if isinstance(stored.get("error"), MisplacedAgentError):
                 return {"forbidden": ["used a durable agent"]}
-            if "error" in stored and self._retry(stored["error"], step.attempt) is not None:
+            if "error" in stored and self._options["retry"](stored["error"], step.attempt) is not None:
                 raise stored["error"]
             return stored | view.changes()
 
         key = tool_key(self._ctx, name, tool_use["toolUseId"])
         try:
-            stored = await self._ctx.step(call, tool_use["input"], name=name, key=key, retry=self._retry)
+            stored = await self._ctx.step(call, tool_use["input"], name=name, key=key, **self._options)
         except (OperationCanceledError, SerializationError) as error:
             self._abort(error)
         if forbidden := stored.get("forbidden"):

@@ -62,7 +62,7 @@ def over_http(server):
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = AsyncOpenAI(base_url=server.url, api_key="none", max_retries=0)
+    client = AsyncOpenAI(base_url=server.url, api_key="none")
     return OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
 
 

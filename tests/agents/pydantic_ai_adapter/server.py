@@ -19,7 +19,7 @@ class Server(Model):
         self.refusals = []
         """A status and headers for each of the next requests."""
         self.endings = []
-        """For each of the next streams: "stall" or "break" after its first piece."""
+        """For each of the next streams: "stall", "break" or "end" cleanly, after its first piece."""
         self.hung_up = threading.Event()
 
     def reply_to(self, request):
@@ -68,6 +68,8 @@ class _Chat(BaseHTTPRequestHandler):
         self._send(200, {"Content-Type": "text/event-stream"}, [f"data: {piece}\n\n" for piece in pieces], ending)
 
     def _send(self, status, headers, pieces, ending=None):
+        if ending == "end":
+            pieces, ending = pieces[:1], None
         self.send_response(status)
         for header in {"Content-Type": "application/json", "Content-Length": len("".join(pieces)), **headers}.items():
             self.send_header(*header)

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from durable_execution import HttpRetry, durable_execution
+from durable_execution import HttpRetry, Retry, durable_execution
 from durable_execution.testing import LocalRunner, explore
 
 
@@ -79,8 +79,20 @@ async def test_a_fallback_is_retried_only_if_one_of_its_models_may_answer(status
     assert (execution.status, server.asked.total()) == (ending, requests)
 
 
-async def test_tokens_come_once_and_a_broken_stream_starts_again_as_another_attempt(kit, server):
-    server.endings.append("break")
+@pytest.mark.parametrize(("settings", "requests"), [(None, 1), ({"max_retries": 1}, 2)])
+async def test_the_client_adds_no_retries_unless_the_settings_ask(settings, requests, kit, server):
+    server.refusals += [(429, {"Retry-After-Ms": "1"})] * 2
+    agent = kit.agent(kit.over_http(server), model_options={"retry": Retry.NEVER})
+    agent.model_settings = settings
+
+    execution = await kit.runner(agent).run("hi")
+
+    assert (execution.status, server.asked.total()) == ("FAILED", requests)
+
+
+@pytest.mark.parametrize("ending", ["break", "end"])
+async def test_tokens_come_once_and_a_broken_stream_starts_again_as_another_attempt(ending, kit, server):
+    server.endings.append(ending)
     tokens = []
     handler = kit.token_handler(lambda text, origin: tokens.append((origin.execution_attempt, text)))
 

@@ -11,14 +11,11 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary, ref
 
 M = TypeVar("M")
 
-_LOOPS: WeakKeyDictionary[Any, ref[asyncio.AbstractEventLoop]] = WeakKeyDictionary()
-"""The loop that each pool was last used on."""
 _PREPARED = ContextVar("durable_model_client", default=False)
-"""The hooks stay on a client, which other code may use too, so they act only in a step that asked for them."""
+"""A client keeps its hooks, and other code may use it too. They change outcomes only in a step that asked."""
 
 _APIS = ("/chat/completions", "/responses", "/messages")
 _ENDING = re.compile(
@@ -36,7 +33,10 @@ def prepare(client: Any) -> None:
     """Call in the step. The retries of a client on httpx are for the caller to turn off, as `prepared` does."""
     _PREPARED.set(True)
     http = getattr(client, "_client", None)
-    _drop_stale_connections(http)
+    for transport in (getattr(http, "_transport", None), *getattr(http, "_mounts", {}).values()):
+        pool = getattr(transport, "_pool", None)
+        if hasattr(pool, "_connections") and hasattr(pool, "aclose") and "aclose" not in vars(pool):
+            _PoolsByLoop(pool)
     hooks = getattr(http, "event_hooks", None)
     if isinstance(hooks, dict) and hasattr(http, "aclose") and _require_ending not in hooks["response"]:
         hooks["response"].append(_require_ending)
@@ -71,14 +71,26 @@ def with_prepared_clients(model: M, *names: str) -> M:
     return model
 
 
-def _drop_stale_connections(http: object) -> None:
-    """Each invocation has a new loop. A request on an old loop's connection is paid for, but cannot be read."""
-    for transport in (getattr(http, "_transport", None), *getattr(http, "_mounts", {}).values()):
-        pool: Any = getattr(transport, "_pool", None)
-        if hasattr(pool, "_connections"):
-            if pool in _LOOPS and ((last := _LOOPS[pool]()) is None or last.is_closed()):
-                pool._connections.clear()  # closing them would need their loop, so the collector does it
-            _LOOPS[pool] = ref(asyncio.get_running_loop())
+class _PoolsByLoop:
+    """Each invocation has a new loop. A request on another loop's connection is paid for, but cannot be read."""
+
+    def __init__(self, pool: Any) -> None:
+        self._original = copy.copy(pool)
+        self._pools: dict[asyncio.AbstractEventLoop, Any] = {}
+        vars(pool).update(handle_async_request=self._handle, aclose=self._close)
+
+    async def _handle(self, request: Any) -> Any:
+        for loop in list(self._pools):
+            if loop.is_closed():
+                self._pools.pop(loop, None)  # closing its connections would need that loop, so the collector does it
+        if (loop := asyncio.get_running_loop()) not in self._pools:
+            self._pools[loop] = pool = copy.copy(self._original)
+            pool._connections, pool._requests = [], []
+        return await self._pools[loop].handle_async_request(request)
+
+    async def _close(self) -> None:
+        if (pool := self._pools.pop(asyncio.get_running_loop(), None)) is not None:
+            await pool.aclose()
 
 
 def _decline_retry(**details: object) -> bool | None:

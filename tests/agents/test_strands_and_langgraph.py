@@ -221,7 +221,9 @@ async def test_a_model_that_outlives_an_invocation_uses_none_of_its_connections(
             await ask(question)
             await ctx.wait(60)
 
-    assert ((await LocalRunner(handler).run()).error, len(model.requests)) == (None, 3)
+    executions = await asyncio.gather(*(LocalRunner(handler).run() for _ in range(2)))  # so two loops are open at once
+
+    assert ([each.error for each in executions], len(model.requests)) == ([None, None], 6)
 
 
 @pytest.mark.parametrize(("events", "requests"), [(1, 2), (3, 1)], ids=["after a token", "after the finish reason"])

@@ -10,7 +10,6 @@ from agents.models._retry_runtime import provider_managed_retries_disabled
 from ...durations import Duration
 from ...retry import HttpRetry
 from ..model_clients import prepare
-from .connections import pool_of_this_invocation
 from .responses import from_stored, to_stored
 from .run import NotDurableError, active_run
 from .streaming import collect
@@ -88,6 +87,5 @@ class StepProvider(ModelProvider):
         self._inner = inner
 
     def get_model(self, model_name: str | None) -> Model:
-        with pool_of_this_invocation():
-            model: Model = in_steps(self._inner.get_model(model_name))
+        model: Model = in_steps(self._inner.get_model(model_name))
         return model

@@ -208,6 +208,11 @@ def has_unread_error(task: Any) -> bool:
     return bool(task._log_traceback)
 
 
+def reaps_a_child_of(thread: threading.Thread, loop: asyncio.AbstractEventLoop) -> bool:
+    """Where asyncio does not use a pidfd, a thread waits for each of a loop's processes."""
+    return "waitpid-" in thread.name and any(each is loop for each in getattr(thread, "_args", ()))
+
+
 def waits_on_the_loop(task: Any, *also: str) -> bool:
     """False if the task awaits a future that another thread might resolve. `also` names further harmless waits."""
     awaited = getattr(task, "_fut_waiter", None)

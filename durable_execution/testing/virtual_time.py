@@ -6,7 +6,7 @@ import threading
 import time
 
 from ..cancellation import Flag, blocking_sleep
-from ..cpython import running_loop, waits_on_the_loop
+from ..cpython import reaps_a_child_of, running_loop, waits_on_the_loop
 from ..runtime import BodyThread, QueueLoop
 from .world import SLICE_SECONDS, Sandbox, World
 
@@ -58,6 +58,8 @@ class VirtualSelector(selectors.DefaultSelector):  # type: ignore[valid-type,mis
         ours = (SandboxThread, BodyThread, type(threading.main_thread()))
         if all(isinstance(thread, ours) for thread in threading.enumerate()):
             return False
+        if any(reaps_a_child_of(thread, self._loop) for thread in threading.enumerate()):
+            return True
         return not all(waits_on_the_loop(task, *_OUR_WAITS) for task in self._loop.other_tasks)
 
     def _sleep(self, flag: Flag, seconds: float) -> None:

@@ -1,6 +1,7 @@
 """`LocalRunner`, as a test's author uses it."""
 
 import asyncio
+import sys
 import threading
 from datetime import timedelta
 
@@ -470,3 +471,20 @@ async def test_a_sleep_inside_a_generator_is_virtual_though_another_thread_is_al
         done.set()
 
     assert (execution.result, execution.elapsed.seconds) == ("rested", 600)
+
+
+async def test_the_clock_waits_for_a_process_that_a_body_polls():
+    """As MCP's client does before it kills a server. Without pidfd, a thread waits for the process."""
+
+    async def body(step, token):
+        process = await asyncio.create_subprocess_exec(sys.executable, "-c", "import asyncio")
+        async with asyncio.timeout(20):
+            while process.returncode is None:
+                await asyncio.sleep(0.05)
+        return process.returncode
+
+    @durable_execution
+    async def handler(event, ctx):
+        return await ctx.step(body, retry=Retry.NEVER)
+
+    assert (await LocalRunner(handler).run()).result == 0

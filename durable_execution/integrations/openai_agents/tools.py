@@ -21,7 +21,7 @@ from ...retry import Retry, RetryPolicy
 from ...runtime import current_scope
 from ..agent_options import StepOptions
 from .guardrails import guardrails_in_steps
-from .run import NotDurableError, Run, active_run, ends_the_run
+from .run import RUN, NotDurableError, Run, active_run, ends_the_run
 from .run_context import read_only
 
 Invoke = Callable[[ToolContext[Any], str], Any]
@@ -55,10 +55,24 @@ def tool_in_steps(tool: Tool, connect: Connect = nullcontext) -> Tool:
     else:
         twin.on_invoke_tool = functools.partial(_unwrapping, _durable(twin, invoker, not is_async(invoker), connect))
     if isinstance(twin, FunctionTool):
+        if twin.timeout_seconds is not None:
+            twin.__class__ = _quiet_at_the_end(twin.__class__)  # type: ignore[arg-type]
         twin.tool_input_guardrails = guardrails_in_steps(twin.tool_input_guardrails or [])
         twin.tool_output_guardrails = guardrails_in_steps(twin.tool_output_guardrails or [])
     vars(twin)["_durable_invoker"] = twin.on_invoke_tool
     return twin  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _quiet_at_the_end(kind: Any) -> Any:
+    """Python 3.11's wait_for() hides `_Escape`, so a timed tool must have no formatter once the invocation ends."""
+
+    def attribute(tool: FunctionTool, name: str) -> Any:
+        if name.endswith("_failure_error_function") and (run := RUN.get()) and not run.kernel.is_running:
+            return None
+        return kind.__getattribute__(tool, name)
+
+    return type(kind.__name__, (kind,), {"__getattribute__": attribute, "__module__": __name__})
 
 
 class _Escape(BaseException):

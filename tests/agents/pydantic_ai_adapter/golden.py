@@ -1,4 +1,4 @@
-"""The workflow of golden.json, which release 0.6 wrote with pydantic-ai 2.84. Neither file may change."""
+"""The workflow of golden.json, which was written with pydantic-ai 2.84. Neither file may change."""
 
 from datetime import timedelta
 

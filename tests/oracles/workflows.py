@@ -160,13 +160,15 @@ async def awkward_values(event, ctx):
 
     with suppress(ValueError):
         await ctx.run_in_child_context(child, name="größe\x7f")
-    await ctx.create_callback(timeout=99_999_999, heartbeat_timeout=0.2)
     longest = asyncio.create_task(ctx.wait(timedelta(days=366)))
     endless = asyncio.create_task(asyncio.sleep(10**12))
     await ctx.wait(0.001)
     longest.cancel()
     endless.cancel()
-    return await ctx.invoke("echo:$LATEST", "sent", tenant_id="a.b_c:d/e=f+g-h@i j".ljust(256, "k"))
+    echoed = await ctx.invoke("echo:$LATEST", "sent", tenant_id="a.b_c:d/e=f+g-h@i j".ljust(256, "k"))
+    # This comes last, as the emulator may not invoke for a wait that ends just as the timeout's invocation does.
+    await ctx.create_callback(timeout=99_999_999, heartbeat_timeout=0.2)
+    return echoed
 
 
 def cancel_a_step(event, context):

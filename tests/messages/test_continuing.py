@@ -21,6 +21,7 @@ from durable_execution.client import ExecutionFailedError
 from durable_execution.plugins import Plugin
 from durable_execution.protocol.transport import ServiceError
 from durable_execution.testing import LocalRunner, explore, replay
+from durable_execution.testing.faults import crash
 
 from .support import Add, Calls, Leave, counter, log_lines, notes, once_at, open_slots, subtypes
 
@@ -474,10 +475,15 @@ async def test_code_that_no_longer_continues_cannot_run_on_beside_its_successor(
             return ctx.continue_as_new(1)
         return await ctx.wait(DAY)
 
+    def deploy_and_crash(request, send):
+        if continues[0] and any(u["SubType"] == "HandOver" and u["Action"] == "SUCCEED" for u in request["Updates"]):
+            continues[0] = False
+            raise crash("the hand-over", stored=False).error()
+        return send()
+
     runner = LocalRunner(handler)
-    runner.inject("stale_token", at=2)
+    runner._platform.interceptors.append(deploy_and_crash)
     execution = await runner.start(0)
-    continues[0] = False
     await execution.wait()
 
     assert runner.client.describe(execution.arn, follow=False).error.type == "NonDeterminismError"

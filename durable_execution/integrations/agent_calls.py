@@ -1,11 +1,11 @@
-"""What the Strands and LangGraph adapters share: keys, live tokens and approvals."""
+"""What the agent adapters share: keys, live tokens and approvals."""
 
 import asyncio
 import inspect
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from ..cancellation import CancellationToken
@@ -15,6 +15,7 @@ from ..operations.arguments import check_body
 from ..operations.step import StepContext
 from ..runtime import current_scope
 
+T = TypeVar("T")
 OnToken = Callable[[StepContext, str], object]
 OnInterrupt = Callable[[str, StepContext, CancellationToken, Any], object]
 
@@ -24,11 +25,26 @@ STEP_ENTRY = "durable_step"
 _uses: WeakKeyDictionary[DurableContext, Counter[str]] = WeakKeyDictionary()
 
 
+def counted_key(ctx: DurableContext, stem: str) -> str:
+    """Tells apart the uses of one stem in a context. The key goes into ids: it is a stored format."""
+    uses = _uses.setdefault(ctx, Counter())
+    uses[stem] += 1
+    return f"{stem}/{uses[stem]}"
+
+
 def tool_key(ctx: DurableContext, name: str, call_id: str | None) -> str:
-    """Models repeat ids between turns, so each use is counted. The key goes into ids: it is a stored format."""
-    uses, call = _uses.setdefault(ctx, Counter()), f"agent-tool/{name}/{call_id}"
-    uses[call] += 1
-    return f"{call}/{uses[call]}"
+    """Models repeat ids between turns, so each use is counted."""
+    return counted_key(ctx, f"agent-tool/{name}/{call_id}")
+
+
+async def all_answers(asking: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """All questions are open at once, so they can be answered in any order. If one fails, the rest are cancelled."""
+    waiting = [asyncio.create_task(question) for question in asking]
+    try:
+        return await asyncio.gather(*waiting)
+    finally:
+        for task in waiting:
+            task.cancel()
 
 
 def raise_if_cancelled() -> None:
@@ -85,13 +101,7 @@ class Approvals:
         self._submitter, self._timeout = on_interrupt or _tell_nobody, timeout
 
     async def ask(self, ctx: DurableContext, questions: Iterable[Question]) -> list[Any]:
-        """All are open at once, so they can be answered in any order."""
-        waiting = [asyncio.create_task(self._answer(ctx, question)) for question in questions]
-        try:
-            return await asyncio.gather(*waiting)
-        finally:
-            for task in waiting:
-                task.cancel()
+        return await all_answers(self._answer(ctx, question) for question in questions)
 
     async def _answer(self, ctx: DurableContext, question: Question) -> Any:
         text = await ctx.wait_for_callback(self._submitter, question.subject, name=question.name, timeout=self._timeout)

@@ -43,6 +43,16 @@ def short_digest(text: str) -> str:
     return state.hexdigest()[:11]
 
 
+def page_path(stem: str, number: int) -> str:
+    """Of a page of the `map_steps` with that stem."""
+    return f"{stem}/page/{number}"
+
+
+def rest_path(stem: str, number: int) -> str:
+    """Of a wait between two invocations' work on the operation with that stem."""
+    return f"{stem}/rest/{number}"
+
+
 def compose(id_format: int, stem: str, turn: int = 0, fingerprint: Fingerprint = NO_FINGERPRINT) -> str:
     if id_format == 1:
         return stem

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..cpython import running_loop
 from ..durations import DELAY_SECONDS, whole_seconds
+from ..protocol.ids import rest_path
 from ..protocol.kinds import REST
 from ..protocol.records import STARTED, Record
 from .journal.entry import Entry
@@ -53,7 +54,7 @@ class Rest(Entry):
     def __init__(self, operation: Operation, number: int) -> None:
         self._operation, self.number = operation, number
         self.context, self.name = operation.context, operation.name
-        self.id = operation.core.state.id_for(f"{operation.stem}/rest/{number}")
+        self.id = operation.core.state.id_for(rest_path(operation.stem, number))
         self.record: Record | None = operation.core.state.records.get(self.id)
 
     @classmethod

@@ -4,14 +4,14 @@ Nothing here raises: a page may be damaged, or have been left out of the history
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..batch import CompletionReason
 from ..client.views import RecordedError, error_line, recorded_error
 from ..protocol.events import Entry
-from ..protocol.ids import STEM, digest
+from ..protocol.ids import STEM, digest, page_path, rest_path
 from ..protocol.kinds import MAP_STEPS, PAGE, REST
 from ..protocol.limits import BULK_ITEMS
 from ..protocol.pages import Page
@@ -19,8 +19,8 @@ from ..serialization.faults import clip
 from ..serialization.json_text import object_in
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-_PARTS = {("STEP", PAGE): "page", ("WAIT", REST): "rest"}
-"""What each is called in the path of its id."""
+_PARTS = {("STEP", PAGE): page_path, ("WAIT", REST): rest_path}
+"""What gives the path of each one's id."""
 _COUNTED_KINDS = 5
 _KIND_CHARACTERS = 60
 
@@ -174,8 +174,8 @@ class Jobs:
             return self._known[own_id]
         if kind not in _PARTS:
             self._known[own_id] = job = Job(own_id)
-            for part in _PARTS.values():
-                self._expect(job, part, 0)
+            for path_of in _PARTS.values():
+                self._expect(job, path_of, 0)
         elif (expected := self._expected.pop(own_id[:STEM], None)) is not None:
             self._known[own_id], number = expected
             self._expect(self._known[own_id], _PARTS[kind], number + 1)
@@ -183,8 +183,8 @@ class Jobs:
             self._known[own_id] = Job(own_id)
         return self._known.get(own_id)
 
-    def _expect(self, job: Job, part: str, number: int) -> None:
-        self._expected[digest(f"{job.id[:STEM]}/{part}/{number}")] = job, number
+    def _expect(self, job: Job, path_of: Callable[[str, int], str], number: int) -> None:
+        self._expected[digest(path_of(job.id[:STEM], number))] = job, number
 
 
 class Sample:

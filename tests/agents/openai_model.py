@@ -9,7 +9,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler
 
-from tests.libraries.model import Model
+from tests.libraries.model import Model, text_in
 
 
 class ScriptedModel(Model):
@@ -32,9 +32,9 @@ class ScriptedModel(Model):
         """Text, or a list of (id, name, arguments)."""
         items = request.get("messages") or request["input"]
         last = max(index for index, item in enumerate(items) if item.get("role") == "user")
-        question = _text(items[last]["content"])
+        question = text_in(items[last]["content"])
         results = [
-            _text(item.get("output") or item.get("content"))
+            text_in(item.get("output") or item.get("content"))
             for item in items[last:]
             if item.get("role") == "tool" or item.get("type", "").endswith("call_output")
         ]
@@ -52,10 +52,6 @@ class ScriptedModel(Model):
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose."""
-
-
-def _text(content):
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from tests.libraries.model import Model, serving
+from tests.libraries.model import Model, serving, text_in
 
 from .loopback import clients_reach
 
@@ -48,8 +48,7 @@ class ScriptedModel(Model):
 
 
 def text_of(message):
-    content = message["content"]
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return text_in(message["content"])
 
 
 class _Chat(BaseHTTPRequestHandler):

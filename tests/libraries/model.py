@@ -7,6 +7,10 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+def text_in(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 class Model(ThreadingHTTPServer):
     """Answers "re: TEXT". Offered a tool, it first calls that once for each word of the question."""
 

@@ -1,6 +1,5 @@
 """Each request for approval is a callback named `TOOL.approval`."""
 
-import asyncio
 import json
 from typing import Any
 
@@ -10,6 +9,7 @@ from ...cancellation import CancellationToken
 from ...errors import CallbackRejectedError, CallbackTimeoutError
 from ...operations.arguments import is_async
 from ...operations.step import StepContext
+from ..agent_calls import all_answers
 from .options import Submitter
 from .run import Run
 
@@ -22,12 +22,7 @@ async def decided(run: Run, result: RunResult) -> RunState[Any]:
     requests, state = result.interruptions, result.to_state()
     # The state has a copy of the usage, but an agent that is used as a tool must go on adding to its caller's.
     vars(state)["_context"].usage = result.context_wrapper.usage
-    asking = [asyncio.create_task(_ask(run, request)) for request in requests]
-    try:
-        decisions = await asyncio.gather(*asking)
-    finally:
-        for task in asking:
-            task.cancel()
+    decisions = await all_answers(_ask(run, request) for request in requests)
     for request, (approved, message) in zip(requests, decisions, strict=True):
         if approved:
             state.approve(request)

@@ -1,16 +1,13 @@
 """The names and keys of an agent's operations. They are a stored format."""
 
-from collections import Counter
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic_ai import RunContext, durable_exec
 from pydantic_ai.exceptions import UserError
 
 from ...context import DurableContext
+from ..agent_calls import counted_key
 from .internals import is_made_up
-
-_USES: WeakKeyDictionary[DurableContext, Counter[str]] = WeakKeyDictionary()
 
 
 def step_name(operation: durable_exec.DurableOperationId, params: Any) -> str:
@@ -48,6 +45,4 @@ def next_key(context: DurableContext, name: str, run: RunContext[Any] | None) ->
     if run is not None:
         call_id = run.tool_call_id or ""
         stem += f"/{run.run_id}/{run.run_step}/{'' if is_made_up(call_id) else call_id}"
-    uses = _USES.setdefault(context, Counter())
-    uses[stem] += 1
-    return f"{stem}/{uses[stem]}"
+    return counted_key(context, stem)

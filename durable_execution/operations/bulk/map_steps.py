@@ -9,6 +9,7 @@ from typing import Any, cast
 from ...batch import BatchItem, BatchItemStatus, BatchResult, CompletionReason, Tally
 from ...cancellation import TerminationReason
 from ...errors import SerializationError
+from ...protocol import ids
 from ...protocol.kinds import MAP_STEPS
 from ...protocol.pages import Page
 from ...protocol.records import SUCCEEDED, Record
@@ -51,7 +52,7 @@ class MapSteps(StoredOperation):
     # Its pages.
 
     def page_path(self, number: int) -> str:
-        return f"{self.stem}/page/{number}"
+        return ids.page_path(self.stem, number)
 
     def page_records(self) -> list[Record]:
         records: list[Record] = []
